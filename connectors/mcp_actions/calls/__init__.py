@@ -1,0 +1,1 @@
+"""The one call path: decide, check, journal, send, retry, log."""

@@ -1,0 +1,22 @@
+"""Bounds on outside input, set well above what real servers and users bring.
+
+docs/limits.md states each one.
+"""
+
+MIB = 1024 * 1024
+
+MESSAGE_BYTES = 128 * MIB
+"""One message from a server, and one request to the gateway or the REST API."""
+
+SETTINGS_FILE_BYTES = 16 * MIB
+"""The registry, or a file given to `import`."""
+
+SCHEMA_DEPTH = 64
+"""Levels of nesting in one tool's schema."""
+
+TOOLS_PER_SERVER = 10_000
+
+PAGES_PER_LISTING = 2_000
+
+REGEX_STEPS = 1_000_000
+"""Backtracking steps that one of a server's patterns may spend on one value."""

@@ -1,0 +1,1 @@
+"""`connectors/registry.toml`, as frozen records."""

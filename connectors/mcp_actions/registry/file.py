@@ -1,0 +1,125 @@
+"""Reading and changing the registry file."""
+
+import tomllib
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mcp_actions import limits
+from mcp_actions.errors import InvalidSettings
+from mcp_actions.files import Json, Watched, locked, write_atomically
+from mcp_actions.registry.base import parse
+from mcp_actions.registry.records import FORMAT, Registry
+
+LOCATION = Path("connectors", "registry.toml")
+
+Document = MutableMapping[str, Any]
+"""The file as tomlkit holds it, comments and all."""
+
+
+class RegistryFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._watched = Watched(path, self._parse)
+
+    def current(self) -> Registry:
+        """What the file says now: the same object until it changes.
+
+        An unreadable file raises `InvalidSettings`. Older rules never stand in for it.
+        """
+        try:
+            return self._watched.get()
+        except OSError as error:
+            raise self._unreadable(error) from error
+
+    def edit(self, change: Callable[[Document], object]) -> Registry:
+        """Apply `change` under a lock, and save the result if it is valid.
+
+        Editors take no lock, so `change` runs again if one saved meanwhile.
+        """
+        import tomlkit
+
+        with locked(self.path):
+            while True:
+                before = self._read()
+                self._settings(before)
+                document = tomlkit.parse(self._text(before))
+                change(document)
+                text = tomlkit.dumps(document)
+                after = (text.replace("\n", "\r\n") if b"\r\n" in before else text).encode()
+                registry = self._parse(after)
+                if after == before or self._save(before, after):
+                    return registry
+
+    def _save(self, before: bytes, after: bytes) -> bool:
+        return write_atomically(self.path, after, only_if=lambda: self._read() == before)
+
+    def _read(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: OSError) -> InvalidSettings:
+        return InvalidSettings(f"Cannot read {self.path}: {error.strerror}.")
+
+    def _text(self, data: bytes) -> str:
+        if len(data) > limits.SETTINGS_FILE_BYTES:
+            most = limits.SETTINGS_FILE_BYTES // limits.MIB
+            raise InvalidSettings(f"{self.path.name} is over the limit of {most} MiB.")
+        try:
+            return data.decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InvalidSettings(
+                f"{self.path.name}: line {line} is not UTF-8. Save the file as UTF-8."
+            ) from None
+
+    def _settings(self, data: bytes) -> Json:
+        try:
+            return tomllib.loads(self._text(data))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InvalidSettings(f"{self.path.name} is not valid TOML: {error}.") from None
+
+    def _parse(self, data: bytes) -> Registry:
+        settings = self._settings(data)
+        if settings.get("format", FORMAT) != FORMAT:
+            raise InvalidSettings(
+                f"{self.path.name} has format {settings['format']}, and this release reads format "
+                f"{FORMAT}. Upgrade mcp-actions."
+            )
+        return parse(Registry, settings, source=self.path.name)
+
+
+def put(document: Document, path: Sequence[str], value: Any) -> None:
+    """Make the setting at `path` equal `value`, or remove it for `None`.
+
+    What is already equal is not touched, so its comments and layout stay.
+    """
+    table = document
+    for depth, key in enumerate(path[:-1]):
+        if not isinstance(table.get(key), Mapping):
+            if value is None:
+                return
+            table[key] = _new_table(depth)
+        table = table[key]
+
+    key = path[-1]
+    if value is None:
+        table.pop(key, None)
+    elif isinstance(value, Mapping):
+        if not isinstance(table.get(key), Mapping):
+            table[key] = _new_table(len(path) - 1)
+        for inner in [*(old for old in table[key] if old not in value), *value]:
+            put(document, [*path, inner], value.get(inner))
+    else:
+        value = list(value) if isinstance(value, tuple) else value
+        if table.get(key) != value:
+            table[key] = value
+
+
+def _new_table(depth: int) -> Any:
+    """`[servers.x]` gets a header of its own; what lies within it is written inline."""
+    import tomlkit
+
+    return tomlkit.table() if depth < 2 else tomlkit.inline_table()

@@ -1,0 +1,1 @@
+"""Test flows without a server. See docs/testing.md."""
