@@ -1,0 +1,58 @@
+"""The `mcp-actions` command: picks the workspace, runs one command, and turns errors into words."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from cyclopts import CycloptsError
+
+from mcp_actions.cli import app, console
+from mcp_actions.cli.console import UsageError
+from mcp_actions.errors import ActionError, did_you_mean
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command line and return its exit status: 0, 1 for a failure, 2 for wrong usage."""
+    # Leaving by an exception lets locks, temporary files and child processes be cleaned up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        status = _run(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes stdout again on its way out, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141  # what a shell reports for a program that SIGPIPE ended
+    except (UsageError, CycloptsError) as error:
+        console.fail(f"{error}\nAdd --help to see how the command is used.")
+        return 2
+    except (ActionError, OSError) as error:
+        console.fail(str(error))
+        return 1
+    return status
+
+
+def _run(words: list[str]) -> int:
+    words = _take_workspace(words)
+    names = [name for commands in app.COMMANDS.values() for name in commands]
+    overview = not words or words[0] in ("-h", "--help", "--version")
+    if not overview and words[0] not in (*names, "__complete"):
+        # Cyclopts would import every command to say the same.
+        raise UsageError(f'There is no command "{words[0]}".{did_you_mean(words[0], names)}')
+    return app.build(overview=overview)(words) or 0
+
+
+def _take_workspace(words: list[str]) -> list[str]:
+    """Read the option by hand: after the command, the same word may belong to a server or agent."""
+    option, equals, folder = words[0].partition("=") if words else ("", "", "")
+    if option != "--workspace":
+        return words
+    rest = words[1:]
+    if not equals and rest:
+        folder, *rest = rest
+    if not folder:
+        raise UsageError("--workspace needs a folder.")
+    console.choose_workspace(Path(folder))
+    return rest

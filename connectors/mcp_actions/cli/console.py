@@ -1,0 +1,81 @@
+"""What every command shares: its workspace, and a terminal that shows outside text as text."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import orjson
+
+if TYPE_CHECKING:
+    from mcp_actions.workspace import Workspace
+
+# Controls but tab and newline, the marks that reorder text, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_chosen: Path | None = None
+
+
+class UsageError(Exception):
+    """The command line itself is wrong: exit status 2."""
+
+
+def choose_workspace(folder: Path) -> None:
+    global _chosen
+    _chosen = folder
+
+
+def workspace(search: bool = True) -> "Workspace":
+    """This command's workspace. Without `search`, the folders above this one are not looked at."""
+    from mcp_actions.workspace import Workspace, find_root
+
+    return Workspace(find_root(_chosen, search=search))
+
+
+def say(text: str = "") -> None:
+    """Print data, on stdout."""
+    print(_visible(text))
+
+
+def note(text: str = "") -> None:
+    """Print progress or advice, on stderr."""
+    sys.stdout.flush()
+    print(_visible(text), file=sys.stderr)
+
+
+def fail(text: str) -> None:
+    """Print an error on stderr, with secrets and whatever looks like a token masked."""
+    from mcp_actions.credentials.masking import mask
+    from mcp_actions.operations.pasted_shapes import hide
+
+    note(f"Error: {hide(mask(text))}")
+
+
+def confirm(question: str) -> bool:
+    """Ask the person at the terminal. With nobody there, the answer is no."""
+    if not sys.stdin.isatty():
+        return False
+    print(_visible(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def show_json(value: object) -> None:
+    """Print records, lists and dicts as JSON."""
+    text = orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2).decode()
+    say(text)  # what `say` writes for an unsafe character is also its escape in JSON
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns, one line a row and nothing cut off, so that `grep` works on it."""
+    cells = [
+        [_visible(" ".join(str("" if cell is None else cell).split())) for cell in row]
+        for row in ([header.upper() for header in headers], *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _visible(text: str) -> str:
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))

@@ -1,0 +1,58 @@
+"""Options that several commands take."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, NoReturn
+
+from cyclopts import Parameter
+
+from mcp_actions.caller import Audience, Caller, Context
+from mcp_actions.cli.console import UsageError
+from mcp_actions.files import Json
+
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+"""A switch with no `--no-` twin."""
+
+AsJson = Annotated[Flag, Parameter(name="--json", help="Print JSON and nothing else.")]
+
+
+@Parameter(name="*", group="Caller")
+@dataclass(frozen=True, kw_only=True)
+class CallerOptions:
+    audience: Audience = "interactive"
+    """The kind of agent. A server's `audiences` says which kinds get it."""
+    context: Context | None = None
+    """Whose policy applies. The default is `session`, and `http` for a token."""
+    persona: str | None = None
+    """Keep to this persona's tools."""
+    project: str | None = None
+    """Apply this project's rules."""
+    locked_down: Flag = False
+    """Offer no server at all."""
+    no_ask: Flag = False
+    """Turn Ask into Allow. Block still holds."""
+
+    def caller(self, default_context: Context = "session") -> Caller:
+        return Caller(
+            audience=self.audience,
+            context=self.context or default_context,
+            persona=self.persona,
+            project=self.project,
+            locked_down=self.locked_down,
+            no_ask=self.no_ask,
+        )
+
+
+def json_object(text: str) -> Json:
+    """Read the value of `--args`."""
+
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"{constant} is not a JSON value")
+
+    try:
+        value = json.loads(text, parse_constant=refuse)  # orjson would round a huge integer
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--args is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise UsageError("""--args must be a JSON object, such as '{"limit": 5}'.""")
+    return value

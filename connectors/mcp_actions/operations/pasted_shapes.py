@@ -1,0 +1,132 @@
+"""Recognises a credential in a piece of text, by its own shape or by the name it goes under."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+# Issuers that mark their tokens. These count wherever they stand.
+_MARKED = re.compile(
+    r"""(?<![\w-])(?:
+      gh[pousr]_\w{16,} | github_pat_\w{20,} | gl(?:pat|dt|rt|sa|c)[-_][\w.-]{16,}
+    | (?:xox[abcdeprs]|xapp)-[\w.-]{10,} | [sr]k_(?:live|test)_\w{10,} | whsec_\w{16,}
+    | (?:sk|pplx|tvly|xai)-(?=[\w-]{0,60}[A-Z0-9])(?=[\w-]{0,60}\w{16})[\w-]{20,}
+    | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}
+    | (?:ntn|secret|hf|npm|pn[ub]|sbp|gsk|shpat|lin_api|dop_v1|sntry[su])_[A-Za-z0-9]{30,}[\w=/+]*
+    | (?:figd_|pypi-AgE|ATATT)[\w=-]{30,} | SG\.[\w-]{16,}\.[\w-]{16,}
+    | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*
+    | -----BEGIN[A-Z ]+PRIVATE\ KEY-----.*?(?:-----END[A-Z ]+-----|\Z)
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/?#]+)@")
+_URL_PIECE = re.compile(r"(?<=/)[\w=-]{32,}(?=[/?#@]|$)")
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot|apikey|api-key)\s+")
+_BEARER = re.compile(r"(?i)\bbearer\s+([\w.~+/=-]{8,})")
+# NAME=value, --name=value, Name: value and "name": "value". Pairs may nest, hence the lookahead.
+_PAIR = re.compile(
+    rf"""(?<![\w.-])(?=([\w.-]{{1,80}})\\?["']?\s{{0,3}}[=:]\s{{0,3}}
+    (?:\\?"([^"\\]*)|'([^']*)|((?:{_SCHEME.pattern[4:]})?[^\s&;"']*)))""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_FLAG = re.compile(r"""(?<![\w-])(--[\w-]{1,80})\s+["']?([^\s"']+)""")
+
+# Names are compared in lower case with their separators taken out.
+_PASSWORD = r"passw(?:or)?d|passphrase"
+_CREDENTIAL = (
+    rf"{_PASSWORD}|token|secret|authorization|cookie|credentials?|bearer"
+    r"|(?:api|access|private|secret|license|subscription|signing|encryption|master|auth|app)key"
+)
+_ENDS_IN_CREDENTIAL = re.compile(rf"(?:{_CREDENTIAL})(?:value|v?\d+)?$")
+_HINT = re.compile(rf"{_CREDENTIAL}|(?:key|auth|pass|pwd|pw|pat|sig|signature|session|code|jwt)$")
+_POINTER = re.compile(
+    r"(?:file|path|dir|folder|url|uri|endpoint|host|ids?|name|type|header|env|var|arn|model"
+    r"|sha|hash|digest|commit|publickey|publishablekey)$"
+)
+_SWITCH = re.compile(r"(?i)-*(?:no|use|skip|with|without|ask|allow|enable|disable|require)[-_]")
+
+_NOT_A_VALUE = re.compile(
+    r"""(?ix) true|false|yes|no|on|off|none|null|auto|required|optional|include|omit|\d{1,3}
+    | bearer|basic|oauth2? | <.*> | \{\{.*\}\} | \[.*\] | \{.* | [x*.]+ | \$\w+ | %\w+%
+    | (?:your|my|insert|replace)[-_ ][a-z_ -]+ | --?[a-z][a-z-]*
+    | [a-z][a-z0-9+]*://.* | (?:~|\.\.?|[a-z]:)[/\\].* | (?-i:/[a-z._-]+(?:/.*)?|/Users/.*)
+    | [\w./-]+\.(?:json|pem|key|txt|env|ya?ml|toml|p12)"""
+)
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """Where a credential stands in a text, and the name it went under (empty if none)."""
+
+    start: int
+    end: int
+    name: str
+
+
+def spans(text: str, name: str = "") -> list[Span]:
+    """The credentials in `text`, in order and without overlap. `name` is what `text` is set to."""
+    found: list[Span] = []
+    for span in sorted(_candidates(text, name), key=lambda s: (s.start, -s.end, not s.name)):
+        if found and span.start < found[-1].end:
+            found[-1] = Span(found[-1].start, max(found[-1].end, span.end), found[-1].name)
+        else:
+            found.append(span)
+    return found
+
+
+def hide(text: str, name: str = "") -> str:
+    """`text` with each credential replaced by stars."""
+    for span in reversed(spans(text, name)):
+        text = f"{text[: span.start]}***{text[span.end :]}"
+    return text
+
+
+def _candidates(text: str, name: str) -> Iterator[Span]:
+    yield from _named(name, text, 0)
+    if _is_random(text) and not _POINTER.search(_squash(name)):
+        yield Span(0, len(text), name)
+    for match in _MARKED.finditer(text):
+        yield Span(*match.span(), name)
+    for match in _URL_PASSWORD.finditer(text):
+        yield from _named("password", match[1], match.start(1))
+    for match in _BEARER.finditer(text):
+        if _is_opaque(match[1]):
+            yield Span(*match.span(1), name)
+    for match in (*_PAIR.finditer(text), *_FLAG.finditer(text)):
+        value = match.lastindex or 0
+        if not text.endswith("//", 0, match.start()):  # the user of scheme://user:password@
+            yield from _named(match[1], match[value], match.start(value))
+    if "://" in text:
+        yield from (Span(*m.span(), name) for m in _URL_PIECE.finditer(text) if _is_random(m[0]))
+
+
+def _named(name: str, value: str, offset: int) -> Iterator[Span]:
+    """The credential in `value`, if `name` says that it holds one."""
+    squashed = _squash(name)
+    if not _HINT.search(squashed) or _POINTER.search(squashed):
+        return
+    scheme = _SCHEME.match(value)
+    start = scheme.end() if scheme else 0
+    bare = value[start:].rstrip()
+    if not bare or "${" in bare or _NOT_A_VALUE.fullmatch(bare):
+        return
+    certain = _ENDS_IN_CREDENTIAL.search(squashed) and not _SWITCH.match(name)
+    if certain or _is_opaque(bare) or re.search(r"(?i)[-_](?:pass|pwd|pw)$", name):
+        yield Span(offset + start, offset + start + len(bare), name)
+
+
+def _squash(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def _is_opaque(value: str) -> bool:
+    """Not made of words: enough to go on when the name is only a hint."""
+    mixed = re.search(r"\d[A-Za-z]+\d|[A-Za-z]\d{6}|[a-z][A-Z]{2,}[a-z]", value)
+    return len(value) >= 12 and " " not in value and bool(mixed)
+
+
+def _is_random(value: str) -> bool:
+    """Random enough to go on with no name. Hashes and UUIDs, all in one case, are not."""
+    if not re.fullmatch(r"[\w+=-]{32,}", value, re.ASCII) or re.search(r"=[^=]", value):
+        return False
+    runs = re.findall(r"[a-z]+|[A-Z]+|\d+", value)
+    return len(runs) > len(value) * 0.4 and value not in (value.lower(), value.upper())
