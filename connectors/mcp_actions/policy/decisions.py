@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mcp_actions.caller import Caller
+from mcp_actions.policy import built_in
 from mcp_actions.policy.modes import Subject, refusal, rule_name
 from mcp_actions.policy.presence import withheld
 from mcp_actions.registry.base import Rule
@@ -22,18 +23,9 @@ class Decision:
 
 
 def decide(
-    registry: Registry,
-    caller: Caller,
-    server_name: str,
-    tool: str,
-    *,
-    pinned: bool,
-    changes: bool = False,
+    registry: Registry, caller: Caller, server_name: str, tool: str, *, pinned: bool
 ) -> Decision:
-    """Decide one call. `changes` marks a built-in tool that changes something.
-
-    Raises `NotFound` for an unknown server, persona or project.
-    """
+    """Decide one call. Raises `NotFound` for an unknown server, persona or project."""
     if reason := withheld(registry, caller, server_name):
         return Decision("block", reason)
     if caller.kind != "agent":
@@ -41,7 +33,7 @@ def decide(
     if reason := refusal(registry, caller, Subject.tool(server_name, tool)):
         return Decision("block", reason)
     if server_name == BUILT_IN:
-        return _built_in(registry, caller, tool, changes)
+        return _built_in(registry, caller, tool)
     decision = _by_rules(*_rules_for(caller, registry.server(server_name)), tool)
     if decision.rule == "allow" and not pinned:
         decision = Decision(
@@ -64,6 +56,14 @@ def decide_reading(registry: Registry, caller: Caller, server_name: str) -> Deci
     return _unless_no_ask(caller, decision)
 
 
+def deciding_key(tools: Mapping[str, Rule], tool: str) -> str | None:
+    """The entry of a `tools` table that holds: the exact name, else the strictest pattern."""
+    if tool in tools:
+        return tool
+    fitting = (pattern for pattern in tools if matches(pattern, tool))
+    return max(fitting, key=lambda pattern: STRICTNESS[tools[pattern]], default=None)
+
+
 def _rules_for(caller: Caller, server: Server) -> tuple[str, Server | Workflows]:
     if caller.kind == "agent":
         return f"servers.{server.name}", server
@@ -71,23 +71,18 @@ def _rules_for(caller: Caller, server: Server) -> tuple[str, Server | Workflows]
 
 
 def _by_rules(place: str, rules: Server | Workflows, tool: str) -> Decision:
-    tools = rules.tools
-    if tool in tools:
-        key: str | None = tool
-    else:
-        fitting = (pattern for pattern in tools if matches(pattern, tool))
-        key = max(fitting, key=lambda pattern: STRICTNESS[tools[pattern]], default=None)
+    key = deciding_key(rules.tools, tool)
     if key is None:
         return _by_default(place, rules)
-    return Decision(tools[key], f'{place}.tools has "{key}" = "{tools[key]}"')
+    return Decision(rules.tools[key], f'{place}.tools has "{key}" = "{rules.tools[key]}"')
 
 
 def _by_default(place: str, rules: Server | Workflows) -> Decision:
     return Decision(rules.default, f'{place}.default is "{rules.default}"')
 
 
-def _built_in(registry: Registry, caller: Caller, tool: str, changes: bool) -> Decision:
-    if not changes:
+def _built_in(registry: Registry, caller: Caller, tool: str) -> Decision:
+    if tool in built_in.LOOKING:
         return Decision("allow", "it is a built-in tool that changes nothing")
     if caller.persona and rule_name(BUILT_IN, tool) in registry.persona(caller.persona).tools:
         return Decision("allow", f"personas.{caller.persona}.tools names it exactly")

@@ -1,0 +1,270 @@
+"""`policy`, `persona` and `project`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from mcp_actions.caller import PERSON, Caller, Context
+from mcp_actions.cli.console import UsageError, note, say, show_json, table, workspace
+from mcp_actions.cli.options import AsJson, CallerOptions, Flag
+from mcp_actions.operations import exposure, personas, policies, projects
+from mcp_actions.registry.base import Rule
+from mcp_actions.workspace import Workspace
+
+policy_app = App(name="policy", help="Allow, ask for or block tools.")
+persona_app = App(name="persona", help="Name a set of tools for an agent.")
+project_app = App(name="project", help="Name a folder that has its own rules.")
+
+ForWorkflows = Annotated[Flag, Parameter(help="The rules for flows, not those for agents.")]
+Force = Annotated[Flag, Parameter(help="Save it even if it matches no tool yet.")]
+ANY_AGENT = CallerOptions()
+
+
+@policy_app.command(name="set")
+def set_(
+    name: str, tool: str, rule: Rule, /, *, workflows: ForWorkflows = False, force: Force = False
+) -> None:
+    """Set the rule for one tool of a server, or for a pattern with * or ?.
+
+    ```
+    mcp-actions policy set slack '*search*' allow
+    mcp-actions policy set slack 'delete_*' ask --workflows
+    ```
+    """
+    ws = workspace()
+    saved = policies.set_rule(ws, PERSON, name, tool, rule, workflows=workflows, force=force)
+    covers = f" ({', '.join(saved.matched)})" if saved.matched and saved.matched != (tool,) else ""
+    say(f"{name}: {saved.tool}{covers} is now {rule} for {_party(workflows)}.")
+    if saved.matched is None:
+        note(f"{name} was never listed, so the name is unchecked. Run `mcp-actions sync {name}`.")
+    if saved.outranked:
+        note(f"An exact name or a stricter pattern still decides {', '.join(saved.outranked)}.")
+    if not workflows and not ws.registry.server(name).agents:
+        note(f"{name} is for workflows only until you run `mcp-actions edit {name} --agents`.")
+
+
+@policy_app.command
+def unset(name: str, tool: str, /, *, workflows: ForWorkflows = False) -> None:
+    """Remove a rule, so that another rule or the server's default decides."""
+    policies.unset_rule(workspace(), PERSON, name, tool, workflows=workflows)
+    say(f"{name}: removed the rule for {tool}.")
+
+
+@policy_app.command
+def default(name: str, rule: Rule, /, *, workflows: ForWorkflows = False) -> None:
+    """Set the rule for a server's resources and prompts, and for tools that have none."""
+    policies.set_default(workspace(), PERSON, name, rule, workflows=workflows)
+    say(f"{name}: the default is now {rule} for {_party(workflows)}.")
+
+
+@policy_app.command
+def allow_read_only(name: str, /, *, workflows: ForWorkflows = False) -> None:
+    """Allow, by name, each tool that a server's pinned listing marks as read-only."""
+    done = policies.allow_read_only(workspace(), PERSON, name, workflows=workflows)
+    say(f"{name}: allowed {', '.join(done.allowed) or 'no tool'} for {_party(workflows)}.")
+    if done.left:
+        note(f"Left as they were (blocked, or named like a pattern): {', '.join(done.left)}.")
+
+
+@policy_app.command
+def mode(
+    mode: Literal["allow_all", "deny_all", "custom", "unset"] | None = None,
+    /,
+    *,
+    allowed: tuple[str, ...] = (),
+    denied: tuple[str, ...] = (),
+    context: Context | None = None,
+    project: str | None = None,
+    force: Force = False,
+    json: AsJson = False,
+) -> None:
+    """Replace the global policy, a context's or a project's. Without MODE, list them.
+
+    ```
+    mcp-actions policy mode allow_all --denied mcp__git__git_reset
+    mcp-actions policy mode custom --project shop --allowed 'mcp__slack__*' --denied '*admin*'
+    ```
+
+    Parameters
+    ----------
+    mode
+        `allow_all`: all but the denied. `deny_all`: only the allowed. `custom`: the allowed minus
+        the denied.
+    allowed
+        `mcp__<server>__<tool>` patterns, separated by commas.
+    denied
+        The same.
+    context
+        Set this context's policy, which replaces the global one.
+    project
+        Set this project's policy, which replaces both.
+    """
+    ws = workspace()
+    if mode is None and (allowed or denied):
+        raise UsageError("--allowed and --denied need a mode: allow_all, deny_all or custom.")
+    if mode == "deny_all" and denied:
+        raise UsageError("deny_all ignores --denied. Use the mode custom.")
+    if mode is not None:
+        policies.set_mode(
+            ws,
+            PERSON,
+            None if mode == "unset" else mode,
+            allowed=_split(allowed),
+            denied=_split(denied),
+            context=context,
+            project=project,
+            force=force,
+        )
+    if mode or context or project:
+        modes = [policies.get_mode(ws, PERSON, context=context, project=project)]
+    else:
+        modes = policies.list_modes(ws, PERSON)
+    if json:
+        show_json(modes)
+        return
+    table(
+        ["policy", "mode", "allowed", "denied"],
+        [(m.place, m.mode or "not set", ", ".join(m.allowed), ", ".join(m.denied)) for m in modes],
+    )
+
+
+@policy_app.command
+def explain(
+    name: str,
+    tool: str,
+    /,
+    *,
+    caller: CallerOptions = ANY_AGENT,
+    workflows: ForWorkflows = False,
+    json: AsJson = False,
+) -> None:
+    """Say what an agent launched in this folder may do with a tool, and which rule decides.
+
+    ```
+    mcp-actions policy explain slack post_message --persona backoffice
+    ```
+    """
+    ws = workspace()
+    answer = exposure.explain(ws, _subject(ws, caller, workflows), name, tool)
+    if json:
+        show_json(answer)
+    else:
+        say(f"{answer.rule}: {answer.reason}.")
+
+
+@policy_app.command
+def show(
+    name: str | None = None,
+    /,
+    *,
+    caller: CallerOptions = ANY_AGENT,
+    workflows: ForWorkflows = False,
+    json: AsJson = False,
+) -> None:
+    """Show what an agent launched in this folder would get, of one server or of all."""
+    ws = workspace()
+    subject = _subject(ws, caller, workflows)
+    found = [exposure.expose(ws, subject, name)] if name else exposure.expose_all(ws, subject)
+    if json:
+        show_json(
+            [{"server": e.server, "withheld": e.withheld, "tools": e.decisions} for e in found]
+        )
+        return
+    rows: list[tuple[str, ...]] = []
+    for each in found:
+        if each.withheld:
+            rows.append((each.server, "*", "withheld", each.withheld))
+        elif not each.listed:
+            rows.append((each.server, "*", "unknown", "it was never listed"))
+        else:
+            rows += [(each.server, tool, d.rule, d.reason) for tool, d in each.decisions.items()]
+    table(["server", "tool", "rule", "because"], rows)
+
+
+@persona_app.command(name="add")
+def add_persona(
+    name: str, /, *, tools: tuple[str, ...], replace: Flag = False, force: Force = False
+) -> None:
+    """Add a persona: an agent that has it gets these tools at most.
+
+    ```
+    mcp-actions persona add backoffice --tools 'mcp__sentry__find_*,mcp__sentry__get_issue'
+    ```
+
+    Parameters
+    ----------
+    tools
+        `mcp__<server>__<tool>` patterns, separated by commas.
+    replace
+        Change the tools of a persona that exists.
+    """
+    saved = personas.add(workspace(), PERSON, name, _split(tools), replace=replace, force=force)
+    say(f"Persona {name} gets {', '.join(saved.tools) or 'no tool'}.")
+
+
+@persona_app.command(name="list")
+def list_personas(*, json: AsJson = False) -> None:
+    """List the personas."""
+    found = personas.list_personas(workspace(), PERSON)
+    if json:
+        show_json(found)
+    elif found:
+        table(["name", "tools"], [(each.name, ", ".join(each.tools)) for each in found])
+    else:
+        note("No personas yet. Add one with `mcp-actions persona add NAME --tools LIST`.")
+
+
+@persona_app.command(name="remove")
+def remove_persona(name: str, /) -> None:
+    """Remove a persona that no server names. Tokens that have it stop working."""
+    personas.remove(workspace(), PERSON, name)
+    say(f"Removed persona {name}.")
+
+
+@project_app.command(name="add")
+def add_project(name: str, path: Path, /) -> None:
+    """Add a project. An agent launched inside its folder belongs to it.
+
+    ```
+    mcp-actions project add shop ~/code/shop
+    ```
+    """
+    folder = path if str(path).startswith("~") else path.absolute()
+    say(f"Project {name} is {projects.add(workspace(), PERSON, name, folder).folder}.")
+
+
+@project_app.command(name="list")
+def list_projects(*, json: AsJson = False) -> None:
+    """List the projects."""
+    found = projects.list_projects(workspace(), PERSON)
+    if json:
+        show_json(found)
+    elif found:
+        table(["name", "path", "mode"], [(p.name, p.path, p.mode or "not set") for p in found])
+    else:
+        note("No projects yet. Add one with `mcp-actions project add NAME PATH`.")
+
+
+@project_app.command(name="remove")
+def remove_project(name: str, /) -> None:
+    """Remove a project that no server names, and its policy. Its folder is not touched."""
+    projects.remove(workspace(), PERSON, name)
+    say(f"Removed project {name}.")
+
+
+def _subject(ws: Workspace, options: CallerOptions, workflows: bool) -> Caller:
+    if workflows:
+        return Caller(kind="flow")
+    caller = projects.within(ws, options.caller(), Path.cwd())
+    if caller.project != options.project:
+        note(f"This folder belongs to project {caller.project}.")
+    return caller
+
+
+def _party(workflows: bool) -> str:
+    return "flows" if workflows else "agents"
+
+
+def _split(lists: tuple[str, ...]) -> list[str]:
+    return [word for text in lists for word in text.replace(",", " ").split()]
