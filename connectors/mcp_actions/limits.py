@@ -20,3 +20,6 @@ PAGES_PER_LISTING = 2_000
 
 REGEX_STEPS = 1_000_000
 """Backtracking steps that one of a server's patterns may spend on one value."""
+
+ARGUMENT_DEPTH = 250
+"""Levels of nesting in one call's arguments."""

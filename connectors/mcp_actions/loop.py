@@ -5,7 +5,6 @@ It starts on first use in a daemon thread, starts afresh after a fork, and stops
 
 import asyncio
 import atexit
-import contextvars
 import os
 import sys
 import threading
@@ -44,13 +43,15 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 
 class Job(Generic[T]):
-    """A coroutine started on the loop from any thread. `future` ends only when it has."""
+    """A coroutine on the loop, in the context of the thread that starts it.
+
+    `future` ends only when the coroutine has, also after `cancel`.
+    """
 
     def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
         self.future: futures.Future[T] = futures.Future()
         self._loop = get()
-        # An empty context, or a connection would keep its first caller's flow run alive.
-        self._loop.call_soon_threadsafe(self._start, coroutine, context=contextvars.Context())
+        self._loop.call_soon_threadsafe(self._start, coroutine)
 
     def cancel(self) -> None:
         self._loop.call_soon_threadsafe(lambda: self._task.cancel())

@@ -80,9 +80,9 @@ class Retention(Record):
 
 class Registry(Record):
     format: int = Field(FORMAT, description="The version of this file's layout.")
-    servers: dict[str, Server] = {}
-    personas: dict[Label, Persona] = {}
-    projects: dict[Label, Project] = {}
+    servers: dict[str, Server] = Field({}, description="By name.")
+    personas: dict[Label, Persona] = Field({}, description="By name.")
+    projects: dict[Label, Project] = Field({}, description="By name.")
     policy: Policies = Field(default_factory=Policies)
     inbox: InboxSettings = Field(default_factory=InboxSettings)
     retention: Retention = Field(default_factory=Retention)
