@@ -1,7 +1,7 @@
 """Recognises a credential in a piece of text, by its own shape or by the name it goes under."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 # Issuers that mark their tokens. These count wherever they stand.
@@ -18,30 +18,31 @@ _MARKED = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_REFERENCE = re.compile(r"(?<!\$)\$\{([^{}]*)\}")
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/?#]+)@")
 _URL_PIECE = re.compile(r"(?<=/)[\w=-]{32,}(?=[/?#@]|$)")
-_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot|apikey|api-key)\s+")
+_SCHEME = re.compile(r"(?:bearer|basic|token|bot|apikey|api-key)\s+", re.IGNORECASE)
 _BEARER = re.compile(r"(?i)\bbearer\s+([\w.~+/=-]{8,})")
 # NAME=value, --name=value, Name: value and "name": "value". Pairs may nest, hence the lookahead.
 _PAIR = re.compile(
     rf"""(?<![\w.-])(?=([\w.-]{{1,80}})\\?["']?\s{{0,3}}[=:]\s{{0,3}}
-    (?:\\?"([^"\\]*)|'([^']*)|((?:{_SCHEME.pattern[4:]})?[^\s&;"']*)))""",
+    (?:\\?"([^"\\]*)|'([^']*)|((?:{_SCHEME.pattern})?[^\s&;"']*)))""",
     re.VERBOSE | re.IGNORECASE,
 )
 _FLAG = re.compile(r"""(?<![\w-])(--[\w-]{1,80})\s+["']?([^\s"']+)""")
 
 # Names are compared in lower case with their separators taken out.
-_PASSWORD = r"passw(?:or)?d|passphrase"
 _CREDENTIAL = (
-    rf"{_PASSWORD}|token|secret|authorization|cookie|credentials?|bearer"
+    r"passw(?:or)?d|passphrase|token|secret|authorization|cookie|credentials?|bearer"
     r"|(?:api|access|private|secret|license|subscription|signing|encryption|master|auth|app)key"
 )
 _ENDS_IN_CREDENTIAL = re.compile(rf"(?:{_CREDENTIAL})(?:value|v?\d+)?$")
 _HINT = re.compile(rf"{_CREDENTIAL}|(?:key|auth|pass|pwd|pw|pat|sig|signature|session|code|jwt)$")
 _POINTER = re.compile(
     r"(?:file|path|dir|folder|url|uri|endpoint|host|ids?|name|type|header|env|var|arn|model"
-    r"|sha|hash|digest|commit|publickey|publishablekey)$"
+    r"|method|sha|hash|digest|commit|publickey|publishablekey)$"
 )
+_SHORT_FOR_PASSWORD = re.compile(r"(?i)[-_](?:pass|pwd|pw)$")
 _SWITCH = re.compile(r"(?i)-*(?:no|use|skip|with|without|ask|allow|enable|disable|require)[-_]")
 
 _NOT_A_VALUE = re.compile(
@@ -53,7 +54,7 @@ _NOT_A_VALUE = re.compile(
 )
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Span:
     """Where a credential stands in a text, and the name it went under (empty if none)."""
 
@@ -63,9 +64,43 @@ class Span:
 
 
 def spans(text: str, name: str = "") -> list[Span]:
-    """The credentials in `text`, in order and without overlap. `name` is what `text` is set to."""
+    """The credentials in a setting, in order and without overlap. `name` is the setting's.
+
+    A reference is not one, unless its fallback is; the span is then the whole reference.
+    """
+    blanked = _REFERENCE.sub(lambda reference: "\0" * len(reference[0]), text)
+    found = [*_named(name, blanked, 0, trusting=True), *_within(blanked, name, trusting=True)]
+    pieces = _URL_PIECE.finditer(blanked) if "://" in blanked else ()
+    found += [Span(*piece.span(), name) for piece in pieces if _is_random(piece[0])]
+    if _is_random(blanked) and not _POINTER.search(_squash(name)):
+        found.append(Span(0, len(text), name))
+    for reference in _REFERENCE.finditer(text):
+        variable, _, fallback = reference[1].partition(":-")
+        named = (span for n in (name, variable) for span in _named(n, fallback, 0, trusting=False))
+        if any(named) or any(_within(fallback, name, trusting=False)):
+            found.append(Span(*reference.span(), variable))
+    return _merged(found)
+
+
+def hide(text: str, name: str = "") -> str:
+    """A setting with each credential replaced by stars."""
+    return _starred(text, spans(text, name))
+
+
+def hide_in_message(text: str) -> str:
+    """Like `hide`, for sentences, where "token: expired" gives nothing away."""
+    return _starred(text, _merged(_within(text, "", trusting=False)))
+
+
+def _starred(text: str, found: list[Span]) -> str:
+    for span in reversed(found):
+        text = f"{text[: span.start]}***{text[span.end :]}"
+    return text
+
+
+def _merged(candidates: Iterable[Span]) -> list[Span]:
     found: list[Span] = []
-    for span in sorted(_candidates(text, name), key=lambda s: (s.start, -s.end, not s.name)):
+    for span in sorted(candidates, key=lambda span: (span.start, -span.end)):
         if found and span.start < found[-1].end:
             found[-1] = Span(found[-1].start, max(found[-1].end, span.end), found[-1].name)
         else:
@@ -73,44 +108,33 @@ def spans(text: str, name: str = "") -> list[Span]:
     return found
 
 
-def hide(text: str, name: str = "") -> str:
-    """`text` with each credential replaced by stars."""
-    for span in reversed(spans(text, name)):
-        text = f"{text[: span.start]}***{text[span.end :]}"
-    return text
-
-
-def _candidates(text: str, name: str) -> Iterator[Span]:
-    yield from _named(name, text, 0)
-    if _is_random(text) and not _POINTER.search(_squash(name)):
-        yield Span(0, len(text), name)
-    for match in _MARKED.finditer(text):
-        yield Span(*match.span(), name)
-    for match in _URL_PASSWORD.finditer(text):
-        yield from _named("password", match[1], match.start(1))
-    for match in _BEARER.finditer(text):
-        if _is_opaque(match[1]):
-            yield Span(*match.span(1), name)
+def _within(text: str, name: str, *, trusting: bool) -> Iterator[Span]:
+    """Credentials that the text itself gives away."""
     for match in (*_PAIR.finditer(text), *_FLAG.finditer(text)):
         value = match.lastindex or 0
         if not text.endswith("//", 0, match.start()):  # the user of scheme://user:password@
-            yield from _named(match[1], match[value], match.start(value))
-    if "://" in text:
-        yield from (Span(*m.span(), name) for m in _URL_PIECE.finditer(text) if _is_random(m[0]))
+            yield from _named(match[1], match[value], match.start(value), trusting=trusting)
+    for match in _URL_PASSWORD.finditer(text):
+        yield from _named("password", match[1], match.start(1), trusting=True)
+    for match in _BEARER.finditer(text):
+        if _is_opaque(match[1]):
+            yield Span(*match.span(1), name)
+    for match in _MARKED.finditer(text):
+        yield Span(*match.span(), name)
 
 
-def _named(name: str, value: str, offset: int) -> Iterator[Span]:
-    """The credential in `value`, if `name` says that it holds one."""
+def _named(name: str, value: str, offset: int, *, trusting: bool) -> Iterator[Span]:
+    """The credential in `value`, if `name` suggests one. `trusting` lets a clear name decide."""
     squashed = _squash(name)
     if not _HINT.search(squashed) or _POINTER.search(squashed):
         return
     scheme = _SCHEME.match(value)
     start = scheme.end() if scheme else 0
     bare = value[start:].rstrip()
-    if not bare or "${" in bare or _NOT_A_VALUE.fullmatch(bare):
+    if not bare or "\0" in bare or "${" in bare or _NOT_A_VALUE.fullmatch(bare):
         return
-    certain = _ENDS_IN_CREDENTIAL.search(squashed) and not _SWITCH.match(name)
-    if certain or _is_opaque(bare) or re.search(r"(?i)[-_](?:pass|pwd|pw)$", name):
+    clear = _ENDS_IN_CREDENTIAL.search(squashed) or _SHORT_FOR_PASSWORD.search(name)
+    if (trusting and clear and not _SWITCH.match(name)) or _is_opaque(bare):
         yield Span(offset + start, offset + start + len(bare), name)
 
 

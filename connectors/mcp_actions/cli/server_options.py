@@ -1,0 +1,98 @@
+"""The options of `add` and `edit`, and the registry settings that they stand for."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from mcp_actions.cli.console import UsageError
+from mcp_actions.cli.options import Flag
+from mcp_actions.files import Json
+
+_PROGRAM = Parameter(group=Group("A program", sort_key=1))
+_ADDRESS = Parameter(group=Group("An address", sort_key=2))
+_EITHER = Parameter(group=Group("Either kind", sort_key=3))
+
+Repeated = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    command: Annotated[str | None, _PROGRAM] = None
+    """The program, if it is not given after `--`."""
+    args: Annotated[str | None, _PROGRAM, Parameter(allow_leading_hyphen=True)] = None
+    """Its arguments in one string, split as a shell would split them."""
+    env: Annotated[Repeated, _PROGRAM, Parameter(metavar="K=V")] = ()
+    """A variable for the program, such as `'TOKEN=${TOKEN}'`. Repeat for more."""
+    cwd: Annotated[str | None, _PROGRAM, Parameter(metavar="DIR")] = None
+    """Its folder, relative to the workspace."""
+    url: Annotated[str | None, _ADDRESS] = None
+    """The address of a remote server."""
+    header: Annotated[Repeated, _ADDRESS, Parameter(metavar='"K: V"')] = ()
+    """A header, such as `'Authorization: Bearer ${secret:crm}'`. Repeat for more."""
+    transport: Annotated[Literal["auto", "streamable", "sse"] | None, _ADDRESS] = None
+    """`auto`, the default, tries Streamable HTTP and then HTTP+SSE."""
+    oauth: Annotated[bool | None, _ADDRESS] = None
+    """The server wants a sign-in."""
+    client_id: Annotated[str | None, _ADDRESS, Parameter(metavar="ID")] = None
+    """The OAuth client, where the service does not register one by itself."""
+    client_secret: Annotated[str | None, _ADDRESS, Parameter(metavar="REF")] = None
+    """Its secret, as a reference."""
+    scope: Annotated[Repeated, _ADDRESS] = ()
+    """An OAuth scope. Repeat for more."""
+    agents: Annotated[bool | None, _EITHER] = None
+    """Offer the server to agents too. It starts as "Workflows only"."""
+    default: Annotated[Literal["allow", "ask", "block"] | None, _EITHER] = None
+    """The agents' rule for a tool that has none of its own. It starts as `ask`."""
+    timeout: Annotated[int | float | None, _EITHER, Parameter(metavar="SECONDS")] = None
+    """How long to wait for one answer."""
+    no_sync: Annotated[Flag, _EITHER] = False
+    """Only save; do not connect."""
+
+    def settings(self, program: Sequence[str]) -> Json:
+        """What was given, under the registry's names. `program` is what followed `--`."""
+        if program and (self.command or self.args is not None):
+            raise UsageError("Give the program after -- or with --command and --args, not both.")
+        if self.url and (program or self.command):
+            raise UsageError("A server is a program or a --url, not both.")
+        oauth = _given(
+            client_id=self.client_id,
+            client_secret=self.client_secret,
+            scopes=list(self.scope) or None,
+        )
+        return _given(
+            command=program[0] if program else self.command,
+            args=list(program[1:]) if program else self._split_args(),
+            env=_pairs(self.env, "=", "--env takes NAME=VALUE."),
+            cwd=self.cwd,
+            url=self.url,
+            headers=_pairs(self.header, ":", '--header takes "Name: value".'),
+            transport=self.transport,
+            oauth=oauth or self.oauth,
+            agents=self.agents,
+            default=self.default,
+            timeout=self.timeout,
+        )
+
+    def _split_args(self) -> list[str] | None:
+        try:
+            return None if self.args is None else shlex.split(self.args)
+        except ValueError as error:
+            raise UsageError(f"--args cannot be split into words: {error}.") from None
+
+
+def _given(**settings: object) -> Json:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _pairs(items: Sequence[str], separator: str, usage: str) -> dict[str, str] | None:
+    pairs = {}
+    for item in items:
+        key, found, value = item.partition(separator)
+        if not found:
+            raise UsageError(usage)  # without the item, which may be a token
+        pairs[key.strip()] = value.strip() if separator == ":" else value
+    return pairs or None
