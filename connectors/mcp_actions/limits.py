@@ -23,3 +23,6 @@ REGEX_STEPS = 1_000_000
 
 ARGUMENT_DEPTH = 250
 """Levels of nesting in one call's arguments."""
+
+SECRET_BYTES = 1 * MIB
+"""One stored secret."""

@@ -1,0 +1,1 @@
+"""Secrets, sign-ins, and the key that protects them."""

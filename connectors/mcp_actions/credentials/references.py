@@ -1,0 +1,168 @@
+"""Gives `${...}` references their values, in memory only."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from mcp_actions.caller import Caller
+from mcp_actions.credentials import masking
+from mcp_actions.credentials.secrets import Secrets
+from mcp_actions.errors import MissingReference, NotFound, SetupError
+from mcp_actions.registry.references import Reference, find, substitute
+from mcp_actions.registry.server import Server
+
+RESOLVERS: dict[str, Callable[[str], str]] = {}
+"""By source. The runtime adds "prefect", which this layer may not import."""
+
+_PLAIN_VARIABLE = re.compile(r"(.*_)?(HOME|PWD|PATH|DIR|ROOT|HOST|PORT|USER|LANG)|TMPDIR", re.I)
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|CRED", re.I)
+_SHORTEST_UNNAMED_SECRET = 8  # shorter values of other variables are words such as "debug"
+
+
+class References:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+
+    def fill(self, server: Server, caller: Caller) -> Server:
+        """A copy of `server` with its values in, to connect with. Records the use of secrets."""
+        filling = _Filling(self._secrets, caller, server.name)
+        filled = filling.server(server)
+        self._secrets.record_uses(filling.secrets, server.name, caller)
+        return filled
+
+    def check(self, server: Server, caller: Caller) -> str | None:
+        """Why `fill` would fail, if it would. Records nothing."""
+        try:
+            _Filling(self._secrets, caller, server.name).server(server)
+        except SetupError as error:
+            return str(error)
+        return None
+
+    def fill_text(self, text: str, caller: Caller, server_name: str | None = None) -> str:
+        filling = _Filling(self._secrets, caller, server_name)
+        filled = filling.text(text)
+        self._secrets.record_uses(filling.secrets, server_name, caller)
+        return filled
+
+
+class _Filling:
+    def __init__(self, store: Secrets, caller: Caller, server_name: str | None) -> None:
+        self._store = store
+        self._caller = caller
+        self._server_name = server_name
+        self.secrets: dict[str, str] = {}
+
+    def server(self, server: Server) -> Server:
+        changes = {
+            name: self._setting(getattr(server, name)) for name in ("command", "args", "cwd")
+        }
+        changes["env"] = {name: self.text(text) for name, text in server.env.items()}
+        changes["headers"] = {name: self._header(name, t) for name, t in server.headers.items()}
+        changes["url"] = server.url and self._url(server.url)
+        if server.oauth:
+            settings = {name: self._setting(value) for name, value in server.oauth}
+            changes["oauth"] = server.oauth.model_copy(update=settings)
+        return server.model_copy(update=changes)
+
+    def text(self, text: str) -> str:
+        return substitute(text, self._value)
+
+    def _setting(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(self._setting(entry) for entry in value)
+        if isinstance(value, dict):
+            return {name: self._setting(entry) for name, entry in value.items()}
+        return self.text(value) if isinstance(value, str) else value
+
+    def _header(self, name: str, text: str) -> str:
+        def value_of(reference: Reference) -> str:
+            value = self._value(reference)
+            if re.search(r"[^\t -~]", value):
+                raise self._refusal(
+                    reference,
+                    f"Its value cannot go in the header {name}: it has a line break, or a "
+                    "character that is not plain ASCII. Set it again.",
+                )
+            return value
+
+        return substitute(text, value_of).strip()
+
+    def _url(self, text: str) -> str:
+        references = find(text)
+        url, *literals = substitute(text, lambda _: "\0").split("\0")
+        for index, reference in enumerate(references):
+            url += self._url_part(reference, url, "".join(literals[index:])) + literals[index]
+        if references and not _is_web_address(url):
+            raise self._refusal(references[0], "With it, `url` is not an http(s):// address.")
+        return url
+
+    def _url_part(self, reference: Reference, before: str, after: str) -> str:
+        """A value may supply the start of a URL. Anywhere else it stays one value."""
+        value = self._value(reference)
+        if not before or value == reference.fallback:
+            return value
+        in_authority = not re.search("[/?#]", before.partition("://")[2])
+        if in_authority and not re.match("[^/?#]*@", after):
+            if re.fullmatch(r"[\w.:\[\]-]*", value):
+                return value
+            raise self._refusal(reference, "Its value is not a host name or a port.")
+        if value in (".", "..") and "?" not in before:
+            raise self._refusal(reference, "Its value would lead out of the path in `url`.")
+        return quote(os.fsencode(value), safe="")
+
+    def _value(self, reference: Reference) -> str:
+        if reference.source == "secret":
+            return self._secret(reference)
+        if reference.source == "env":
+            return self._variable(reference)
+        if reference.source not in RESOLVERS:
+            raise self._refusal(
+                reference, "Prefect blocks cannot be read here. Use ${secret:NAME} instead."
+            )
+        value = RESOLVERS[reference.source](reference.name)
+        masking.remember(value)
+        return value
+
+    def _secret(self, reference: Reference) -> str:
+        name = reference.name
+        if name not in self.secrets:
+            try:
+                self.secrets[name] = self._store.get(name, self._caller)
+            except NotFound as error:
+                advice = f"Store it with `mcp-actions secret set {name}`."
+                raise self._refusal(reference, f"{error} {advice}") from None
+            except MissingReference as error:
+                raise self._refusal(reference, str(error)) from None
+        return self.secrets[name]
+
+    def _variable(self, reference: Reference) -> str:
+        name = reference.name
+        value = os.environ.get(name)
+        if not value and reference.fallback is not None:
+            value = reference.fallback
+        if value is None:
+            raise self._refusal(
+                reference,
+                f"The environment variable {name} is not set. Set it, or keep the value with "
+                f"`mcp-actions secret set {name}` and write ${{secret:{name}}}.",
+            )
+        is_long = len(value) >= _SHORTEST_UNNAMED_SECRET and not _PLAIN_VARIABLE.fullmatch(name)
+        if is_long or _SECRET_VARIABLE.search(name):
+            masking.remember(value)
+        return value
+
+    def _refusal(self, reference: Reference, reason: str) -> MissingReference:
+        owner = f"{self._server_name}: " if self._server_name else ""
+        message = f"{owner}{reference} cannot be filled in. {reason}"
+        return MissingReference(message, server=self._server_name)
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_host and parts.scheme in ("http", "https") and url.isprintable()

@@ -1,0 +1,132 @@
+"""The handle on the database. It opens, and loads SQLAlchemy, on first use."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from mcp_actions.store.engines import Database
+
+URL_VARIABLE = "MCP_ACTIONS_DATABASE_URL"
+_FORK_WAIT = 10.0  # seconds; only a fork made inside a transaction waits this long
+
+
+class Store:
+    """SQLite in the home folder, or the database at `url`.
+
+    Safe to share between threads and to carry across a fork. Every failure of the database
+    is raised as `StoreUnavailable`.
+    """
+
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        self.home = home
+        self._url = url or None
+        self._database: Database | None = None
+        self._opening = threading.Lock()
+        _forks.stores.add(self)
+
+    @property
+    def file(self) -> Path:
+        """Where SQLite keeps the database when no other is named."""
+        return self.home / "store.sqlite3"
+
+    @property
+    def location(self) -> str:
+        """The file or address, without credentials. Connects to nothing."""
+        from mcp_actions.store.engines import describe, locate
+
+        return describe(locate(self._url, self.file))
+
+    def exists(self) -> bool:
+        """False if nothing can have been stored yet. Loads and creates nothing."""
+        return self._url is not None or self.file.exists()
+
+    def transaction(self) -> AbstractContextManager[Connection]:
+        """Changes that are on disk when the block ends, or not made at all. Do not nest it."""
+        return self._connect(writing=True)
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A connection for queries. It never waits for a writer."""
+        return self._connect(writing=False)
+
+    def close(self) -> None:
+        """Close idle connections. The store opens new ones if it is used again."""
+        if self._database is not None:
+            self._database.engine.dispose()
+
+    @contextmanager
+    def _connect(self, *, writing: bool) -> Iterator[Connection]:
+        with _forks.held_off(), self._open().connect(writing=writing) as connection:
+            yield connection
+
+    def _open(self) -> Database:
+        with self._opening:
+            if self._database is None:
+                from mcp_actions.store.engines import Database, locate
+                from mcp_actions.store.versions import bring_up_to_date
+
+                database = Database(locate(self._url, self.file))
+                bring_up_to_date(database)
+                self._database = database
+            return self._database
+
+
+class _Forks:
+    """Lets a process fork only while it has no connection open.
+
+    A child would share PostgreSQL's sockets with its parent, and believe that it holds the
+    parent's SQLite locks.
+    """
+
+    def __init__(self) -> None:
+        self.stores: WeakSet[Store] = WeakSet()
+        self._idle = threading.Condition()
+        self._users: list[int] = []
+        self._forking = 0
+
+    @contextmanager
+    def held_off(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        with self._idle:
+            self._idle.wait_for(lambda: not self._forking or thread in self._users)
+            self._users.append(thread)
+        try:
+            yield
+        finally:
+            with self._idle:
+                self._users.remove(thread)
+                self._idle.notify_all()
+
+    def before(self) -> None:
+        self._idle.acquire()
+        self._forking += 1
+        self._idle.wait_for(lambda: not self._users, _FORK_WAIT)
+        for store in self.stores:
+            store.close()
+
+    def in_parent(self) -> None:
+        self._forking -= 1
+        self._idle.notify_all()
+        self._idle.release()
+
+    def in_child(self) -> None:
+        self._idle = threading.Condition()
+        self._users = [thread for thread in self._users if thread == threading.get_ident()]
+        self._forking = 0
+        for store in self.stores:
+            store._opening = threading.Lock()
+
+
+_forks = _Forks()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_forks.before, after_in_parent=_forks.in_parent, after_in_child=_forks.in_child
+    )
