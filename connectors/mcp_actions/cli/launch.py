@@ -1,0 +1,88 @@
+"""`launch`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mcp_actions.agents.launch.plans import Agent
+from mcp_actions.cli.console import note, say, workspace
+from mcp_actions.cli.options import CallerOptions, Flag
+from mcp_actions.registry.server import BUILT_IN
+
+if TYPE_CHECKING:
+    from mcp_actions.agents.launch.preparing import Launch
+
+ANY_AGENT = CallerOptions()
+
+
+def launch(
+    agent: Agent,
+    /,
+    *args: str,
+    caller: CallerOptions = ANY_AGENT,
+    only_ours: Flag = False,
+    keep_env: tuple[str, ...] = (),
+    dry_run: Flag = False,
+) -> int:
+    """Start a coding agent with this workspace's servers, for one run.
+
+    None of the agent's own settings is changed. The workspace is never looked for in this folder:
+    it is `--workspace`, `MCP_ACTIONS_WORKSPACE` or your default.
+
+    ```
+    mcp-actions launch claude --persona backoffice
+    mcp-actions launch codex --only-ours -- exec "Summarise the open issues"
+    ```
+
+    Parameters
+    ----------
+    args
+        The agent's own arguments, after `--`.
+    only_ours
+        Leave out the servers in the agent's own settings. `--locked-down` does so too.
+    keep_env
+        Let the agent have this variable, although it holds a server's credential.
+    dry_run
+        Show what would run.
+    """
+    from mcp_actions.agents.launch.preparing import choose
+    from mcp_actions.agents.launch.running import on_terminal
+
+    chosen = choose(
+        workspace(search=False),
+        caller.caller(),
+        agent,
+        args,
+        folder=Path.cwd(),
+        only_ours=only_ours,
+        keep_env=keep_env,
+    )
+    _report(chosen)
+    if dry_run:
+        _preview(chosen)
+        return 0
+    return on_terminal(chosen)
+
+
+def _report(chosen: "Launch") -> None:
+    caller = chosen.caller
+    project = f" in project {caller.project}" if caller.project else ""
+    if caller.locked_down:
+        note(f"{caller.name} is locked down, and gets no servers at all.")
+    else:
+        note(
+            f"{caller.name}{project} gets {', '.join(chosen.order.urls) or 'none of our servers'}."
+        )
+        for each in chosen.exposures:
+            if each.withheld and each.server != BUILT_IN:
+                note(f"{each.server} is withheld: {each.withheld}.")
+    if chosen.left_out:
+        note(f"Kept out of its environment (see --keep-env): {', '.join(chosen.left_out)}.")
+
+
+def _preview(chosen: "Launch") -> None:
+    plan = chosen.preview()
+    say(shlex.join([chosen.order.program, *plan.args]))
+    for where, settings in plan.added.items():
+        say(f"\n{where} gets:\n{json.dumps(settings, indent=2)}")
