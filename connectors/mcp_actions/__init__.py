@@ -13,6 +13,7 @@ from mcp_actions.errors import (
     SetupError,
     SignInRequired,
     ToolError,
+    UnexpectedResult,
 )
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ __all__ = [
     "SetupError",
     "SignInRequired",
     "ToolError",
+    "UnexpectedResult",
     "agent_session",
     "run_agent",
 ]

@@ -9,6 +9,7 @@ ActionError
 ├── SignInRequired        run `mcp-actions login`
 ├── Blocked               change a rule, or leave the tool alone
 │   └── ApprovalNeeded    ask a person
+├── UnexpectedResult      read `.raw`; the answer does not fit the expected type
 ├── BatchError            some items of a batch failed
 └── SetupError            mend the workspace or the machine
     ├── InvalidSettings, NotFound, NameInUse, MissingReference
@@ -115,6 +116,12 @@ class ApprovalNeeded(Blocked):
     """The rule is Ask. Each front end catches this and asks in its own way."""
 
     code = "approval_needed"
+
+
+class UnexpectedResult(ActionError):
+    """The call succeeded, but `.data` or `.parse` cannot build the type from its answer."""
+
+    code = "unexpected_result"
 
 
 class BatchError(ActionError):

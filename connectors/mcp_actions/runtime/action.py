@@ -1,0 +1,203 @@
+"""One MCP tool as a Prefect task."""
+
+import asyncio
+import warnings
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from copy import copy
+from typing import Any, Generic, Self, Unpack, cast
+
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.states import State
+from prefect.tasks import Task, TaskOptions
+from typing_extensions import TypeVar
+
+from mcp_actions import loop
+from mcp_actions.errors import (
+    BatchError,
+    Blocked,
+    InvalidArguments,
+    OutcomeUnknown,
+    SignInRequired,
+)
+from mcp_actions.runtime.batch import Batch
+from mcp_actions.runtime.declaration import Declaration
+from mcp_actions.runtime.enclosing import raise_if_cancelled
+from mcp_actions.runtime.errand import call_once
+from mcp_actions.runtime.parameters import check_mapping, unwalked
+from mcp_actions.runtime.result import Result
+from mcp_actions.runtime.workspaces import workspace_at
+
+T = TypeVar("T", default=Any)
+
+_CALL_OPTIONS = ("wait_for", "return_state", "deferred")
+_FINAL = (InvalidArguments, OutcomeUnknown, SignInRequired, Blocked)
+
+
+class Action(Task[..., Result[T]], Generic[T]):
+    """Each catalog module declares exact signatures for the methods that take `**kwargs` here."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration = declaration
+        self.__name__ = declaration.function.__name__
+        self.__doc__ = declaration.function.__doc__
+
+    def __getattr__(self, name: str) -> Any:
+        # A catalog has hundreds of tools and a flow uses few, so the Task is built on first use.
+        if not name.startswith("__") and "declaration" in vars(self) and "fn" not in vars(self):
+            self._become(_task_for(self.declaration), keep=vars(self))
+        return object.__getattribute__(self, name)
+
+    @property
+    def argument_names(self) -> dict[str, str]:
+        """The wire name of each Python parameter."""
+        return dict(self.declaration.wire_names)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments, options = self._split(args, kwargs)
+        _warn_on_a_loop(self.name)
+        if _outside_a_flow(options):
+            return self.fn(**arguments)
+        return Task.__call__(self, **unwalked(arguments), **options)
+
+    def submit(self, *args: Any, **kwargs: Any) -> Any:
+        arguments, options = self._split(args, kwargs)
+        return Task.submit(self, **unwalked(arguments), **options)
+
+    def map(self, *args: Any, **kwargs: Any) -> Any:
+        arguments, options = self._split(args, kwargs)
+        check_mapping(self.declaration, arguments)
+        return Task.map(self, **arguments, **options)
+
+    async def aio(self, *args: Any, **kwargs: Any) -> Any:
+        """The same call for async flows, which leaves their event loop free."""
+        arguments, options = self._split(args, kwargs)
+        call = _async_function(self.declaration)
+        if _outside_a_flow(options):
+            return await call(**arguments)
+        return await self._twin(call, isasync=True)(**unwalked(arguments), **options)
+
+    def batch(
+        self, items: Iterable[Mapping[str, Any]], *, concurrency: int = 16
+    ) -> list[Result[T]]:
+        """One call per dict of arguments, all in one task run. The results keep the order.
+
+        Every item is checked before any is sent. If some fail, `BatchError` carries every result
+        and failure, and a retry sends only what is missing.
+        """
+        run = self._batch_task(_run_batch, isasync=False)
+        return cast(Batch, run(Batch(self.declaration, items, concurrency))).results
+
+    async def aio_batch(
+        self, items: Iterable[Mapping[str, Any]], *, concurrency: int = 16
+    ) -> list[Result[T]]:
+        """`batch` for async flows."""
+        run = self._batch_task(_await_batch, isasync=True)
+        return cast(Batch, await run(Batch(self.declaration, items, concurrency))).results
+
+    def with_options(self, **options: Unpack[TaskOptions]) -> Self:  # type: ignore[override]
+        changed = copy(self)
+        changed._become(Task.with_options(self, **options), keep={})  # type: ignore[misc]
+        return changed
+
+    def _become(self, task: Task[..., Any], keep: Mapping[str, Any]) -> None:
+        # All actions share one function body, which Prefect's cache keys would take for one task.
+        title = f"{self.declaration.server}.{self.declaration.tool}"
+        vars(self).update({**vars(task), "task_key": title, "source_code": title, **keep})
+
+    def _twin(self, fn: Callable[..., Any], **changes: Any) -> Task[..., Any]:
+        """A plain task with this one's options and another function."""
+        self.fn  # noqa: B018 - builds the task
+        twin: Task[..., Any] = object.__new__(Task)
+        vars(twin).update(vars(self), fn=fn, **changes)
+        return twin
+
+    def _batch_task(self, fn: Callable[[Batch], Any], *, isasync: bool) -> Callable[[Batch], Any]:
+        if _outside_a_flow({}):
+            return fn
+        # A name template or cache key is about one call's arguments, which a batch does not have.
+        return self._twin(
+            fn,
+            isasync=isasync,
+            name=f"{self.name}.batch",
+            task_run_name=None,
+            cache_policy=NO_CACHE,
+        )
+
+    def _split(
+        self, args: tuple[Any, ...], arguments: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        options = {name: arguments.pop(name) for name in _CALL_OPTIONS if name in arguments}
+        self.declaration.check_names(arguments, args)
+        return arguments, options
+
+
+def _task_for(declaration: Declaration) -> Task[..., Any]:
+    def call(**arguments: Any) -> Result[Any]:
+        calling = call_once(declaration, arguments, _task_timeout(declaration))
+        return loop.run(calling, check=raise_if_cancelled)
+
+    return Task(
+        _posing_as(declaration, call),
+        name=f"{declaration.server}.{declaration.function.__name__}",
+        cache_policy=NO_CACHE,  # or result persistence would swallow the second of two equal calls
+        retries=0,  # the call path retries what is safe; a default meant for all tasks must not
+        retry_condition_fn=_worth_retrying,
+    )
+
+
+def _async_function(declaration: Declaration) -> Callable[..., Awaitable[Result[Any]]]:
+    async def call(**arguments: Any) -> Result[Any]:
+        return await loop.wait(call_once(declaration, arguments, _task_timeout(declaration)))
+
+    return _posing_as(declaration, call)
+
+
+def _posing_as(declaration: Declaration, call: Any) -> Any:
+    call.__signature__ = declaration.signature
+    call.__name__ = call.__qualname__ = declaration.function.__name__
+    call.__doc__ = declaration.function.__doc__
+    return call
+
+
+def _run_batch(batch: Batch) -> Batch:
+    return loop.run(batch.run(), check=raise_if_cancelled)
+
+
+async def _await_batch(batch: Batch) -> Batch:
+    return await loop.wait(batch.run())
+
+
+def _task_timeout(declaration: Declaration) -> float | None:
+    """Just inside the task's `timeout_seconds`, so the error can say what became of the call."""
+    context = TaskRunContext.get()
+    if context is None or not context.task.timeout_seconds:
+        return None
+    ours = getattr(context.task, "declaration", None) is declaration
+    seconds = context.task.timeout_seconds
+    return seconds - min(0.1, seconds / 10) if ours else None
+
+
+def _worth_retrying(task: Any, _run: object, state: State[Any]) -> bool:
+    """Applies when `retries` is set through `with_options`."""
+    error = state.data
+    if isinstance(error, BatchError):
+        return not all(isinstance(failure, _FINAL) for failure in error.failures.values())
+    if isinstance(error, TimeoutError):  # Prefect's own, so the call may be under way
+        declaration: Declaration = task.declaration
+        return not workspace_at(declaration.root).calls.is_write(
+            declaration.server, declaration.tool
+        )
+    return not isinstance(error, _FINAL)
+
+
+def _outside_a_flow(options: Mapping[str, Any]) -> bool:
+    """There the call is simply made: the task engine would start a Prefect server."""
+    return not options and FlowRunContext.get() is None
+
+
+def _warn_on_a_loop(name: str) -> None:
+    if asyncio._get_running_loop():
+        warnings.warn(
+            f"{name}(...) blocks the event loop. Use `await {name}.aio(...)`.", stacklevel=3
+        )

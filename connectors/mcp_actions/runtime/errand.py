@@ -1,0 +1,173 @@
+"""One task run's calls to one tool, carried out on the connection loop."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from prefect.context import FlowRunContext
+from prefect.events import emit_event
+
+from mcp_actions.calls.records import Answer, Call
+from mcp_actions.calls.results import text_of
+from mcp_actions.credentials.masking import mask
+from mcp_actions.errors import ActionError, ApprovalNeeded, ToolError
+from mcp_actions.runtime import enclosing
+from mcp_actions.runtime.declaration import Declaration, Request
+from mcp_actions.runtime.result import Result
+from mcp_actions.runtime.workspaces import preflight, workspace_at
+from mcp_actions.workspace import Workspace
+
+FAILED_EVENT = "mcp-actions.call.failed"
+PROGRESS_EVERY = 1.0  # seconds between progress lines
+LONGEST_QUOTE = 4000  # characters of a tool's error text in our message
+
+_vetted: WeakKeyDictionary[Workspace, set[str]] = WeakKeyDictionary()
+
+
+class Errand:
+    def __init__(self, declaration: Declaration) -> None:
+        self.title = f"{declaration.server}.{declaration.tool}"
+        self._declaration = declaration
+        self._workspace = workspace_at(declaration.root)
+        self._caller = enclosing.caller()
+        self._context = copy_context()  # progress arrives in the connection's own task
+        self._shared: dict[str, Any] = {}
+        self._records: list[str] = []
+        self._last_progress = -PROGRESS_EVERY
+
+    @property
+    def journalled(self) -> bool:
+        return self._shared.get("attempt") is not None
+
+    async def prepare(self) -> None:
+        """Work out what all of this errand's calls have in common."""
+        workspace, name = self._workspace, self._declaration.server
+        server = workspace.registry.server(name)
+        flow = FlowRunContext.get()
+        if flow is None or flow.flow_run is None:
+            return
+        if flow.flow_run.deployment_id and name not in _vetted.setdefault(workspace, set()):
+            await asyncio.to_thread(preflight, workspace, [server])
+            _vetted[workspace].add(name)
+        if server.replay and workspace.calls.is_write(name, self._declaration.tool):
+            from mcp_actions.runtime.attempts import current_attempt
+
+            self._shared["attempt"] = await current_attempt(workspace.store)
+        if server.shared_limits:
+            from mcp_actions.runtime.shared_limits import within_shared_limits
+
+            self._shared["gate"] = partial(within_shared_limits, server)
+
+    def call_for(self, request: Request[Any], timeout: float | None = None) -> Call:
+        return Call(
+            self._declaration.server,
+            self._declaration.tool,
+            request.arguments,
+            self._caller,
+            timeout=timeout,
+            on_progress=self._log_progress,
+            allow_unlisted=True,  # the signature has refused all but `extra_arguments`
+            **self._shared,
+        )
+
+    def check(self, request: Request[Any]) -> None:
+        self._workspace.calls.check(self.call_for(request))
+
+    async def perform(self, request: Request[Any], call: Call) -> Result[Any]:
+        answer = await self._answer(call)
+        if answer.failed:
+            raise _tool_error(call, answer)
+        if answer.record:
+            self._records.append(answer.record)
+        if answer.origin == "dry_run":
+            # Names only: the log goes to Prefect's database.
+            names = ", ".join(call.arguments) or "no arguments"
+            enclosing.logger().info("Dry run: %s was not called (%s).", self.title, names)
+        return Result(
+            answer.raw,
+            request.returns,
+            wrapped=request.wrapped,
+            replayed=answer.origin == "replayed",
+            source=f"{self.title} (dry run)" if answer.origin == "dry_run" else self.title,
+        )
+
+    @contextmanager
+    def concluding(self) -> Iterator[None]:
+        """Announce a failure, or tie this errand's writes to the transaction around it."""
+        try:
+            yield
+        except ActionError as error:
+            self._announce(error)
+            raise
+        if self._records:
+            enclosing.when_undone(partial(self._workspace.journal.forget, self._records))
+
+    async def _answer(self, call: Call) -> Answer:
+        with suppress(ApprovalNeeded):
+            return await self._workspace.calls.call(call)
+        from mcp_actions.runtime.approval import obtain
+
+        await obtain(self._workspace, call)
+        call.approved = True
+        return await self._workspace.calls.call(call)
+
+    def _log_progress(self, done: float, total: float | None, message: str | None) -> None:
+        now = time.monotonic()
+        if done == total or now - self._last_progress >= PROGRESS_EVERY:
+            self._last_progress = now
+            of_total = f"/{total:g}" if total else ""
+            said = f" {mask(message)[:500]!r}" if message else ""
+            self._context.run(
+                lambda: enclosing.logger().info("%s: %g%s%s", self.title, done, of_total, said)
+            )
+
+    def _announce(self, error: ActionError) -> None:
+        if self._caller.flow_run is None:
+            return
+        with suppress(Exception):  # an event must never replace the error it reports
+            emit_event(
+                FAILED_EVENT,
+                resource={
+                    "prefect.resource.id": f"mcp-actions.tool.{self.title}",
+                    "mcp-actions.server": self._declaration.server,
+                    "mcp-actions.tool": self._declaration.tool,
+                    "mcp-actions.code": error.code,
+                },
+                payload={"code": error.code, "message": str(error)[:LONGEST_QUOTE]},
+            )
+
+
+async def call_once(
+    declaration: Declaration, arguments: Mapping[str, Any], timeout: float | None
+) -> Result[Any]:
+    errand = Errand(declaration)
+    with errand.concluding():
+        request = declaration.request(arguments)
+        await errand.prepare()
+        result = await errand.perform(request, errand.call_for(request, timeout))
+    if result.replayed:
+        enclosing.logger().info(
+            "%s was replayed: an earlier attempt made this call, so it was not sent.", errand.title
+        )
+    return result
+
+
+def _tool_error(call: Call, answer: Answer) -> ToolError:
+    # Prefect pickles a failed run's error into a file, so no part of it may hold a secret.
+    said = mask(text_of(answer.raw))[:LONGEST_QUOTE] or "no reason given"
+    return ToolError(
+        f"{call.title} failed: {said}", server=call.server, tool=call.tool, raw=_masked(answer.raw)
+    )
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_masked(inner) for inner in value]
+    return mask(value) if isinstance(value, str) else value
