@@ -17,6 +17,9 @@ COMMENTED_JSON_BYTES = MIB // 4
 SCHEMA_DEPTH = 64
 """Levels of nesting in one tool's schema."""
 
+SCHEMA_STEPS = 200_000
+"""Subschemas visited, through references and unions, to type or compare one schema."""
+
 TOOLS_PER_SERVER = 10_000
 
 PAGES_PER_LISTING = 2_000
