@@ -97,7 +97,7 @@ class Workspace:
     def sign_ins(self) -> SignIns:
         from mcp_actions.credentials.oauth.sign_ins import SignIns
 
-        return SignIns(self.store, self.vault, self.inbox)
+        return SignIns(self.store, lambda: self.vault, lambda: self.inbox)
 
     @_part
     def call_log(self) -> CallLog:

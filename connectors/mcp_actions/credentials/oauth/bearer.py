@@ -1,0 +1,124 @@
+"""Puts the access token on requests. While the token is good, that is all a request costs."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import httpx2
+
+from mcp_actions.credentials.oauth import errand
+from mcp_actions.credentials.oauth.standing import Standing
+from mcp_actions.errors import StoreUnavailable
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import Challenge, Tokens
+
+    from mcp_actions.credentials.oauth.grant import Grant
+
+RECHECK_AFTER = 1.0  # seconds for which a login or logout in another process may go unnoticed
+RECHECK_IN_OUTAGE = 30.0  # a database that is down can take seconds to say so
+
+
+class Bearer(httpx2.Auth):
+    """Serves one connection, on one event loop. Building it blocks.
+
+    Whatever its flow raises, the server has not run the request.
+    """
+
+    def __init__(self, standing: Standing, grant: Callable[[], Grant]) -> None:
+        self._standing = standing
+        self._grant = grant
+        self._tokens: Tokens | None = None
+        self._renewing = asyncio.Lock()
+        self._record = standing.blank
+        with suppress(StoreUnavailable):  # a server with no sign-in works without the database
+            self._record = standing.read()
+        wanted = standing.server.oauth or standing.has_grant(self._record)
+        self._recheck_at = 0.0 if wanted else math.inf
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        if request.method == "DELETE":  # ends a session, often at exit, when no thread can start
+            yield self._signed(request)
+            return
+        if self._is_due():
+            await self._bring_up_to_date()
+        sent = self._tokens
+        response = yield self._signed(request)
+        if response.status_code in (401, 403) and (challenge := await _challenge(response)):
+            if request.method == "GET" and "mcp-session-id" in request.headers and not sent:
+                return  # only the optional stream of notifications is closed to strangers
+            await self._replace(sent, challenge)
+            response = yield self._signed(request)
+            if challenge := await _challenge(response):
+                await asyncio.to_thread(self._give_up, challenge)
+        if self._record.status in ("failed", "signed_out") and response.is_success:
+            with suppress(StoreUnavailable):  # the request has run, so nothing may fail it now
+                self._record = await asyncio.to_thread(self._standing.accepted, self._record)
+
+    def _signed(self, request: httpx2.Request) -> httpx2.Request:
+        if self._tokens:
+            request.headers["Authorization"] = f"Bearer {self._tokens.access_token}"
+        return request
+
+    def _is_due(self) -> bool:
+        # The monotonic clock stands still while a laptop sleeps; a token's expiry does not.
+        return time.monotonic() >= self._recheck_at or bool(self._tokens and self._tokens.expired)
+
+    async def _bring_up_to_date(self) -> None:
+        async with self._renewing:
+            if not self._is_due():
+                return
+            held, login = self._tokens, self._record.login
+            try:
+                self._record = await asyncio.to_thread(self._standing.read)
+            except StoreUnavailable:
+                if not held or held.expired:
+                    raise
+                self._recheck_at = time.monotonic() + RECHECK_IN_OUTAGE
+                return
+            if held and not held.expires_soon and self._record.login == login:
+                self._recheck_at = time.monotonic() + RECHECK_AFTER
+            else:
+                await self._fetch(None, None)
+
+    async def _replace(self, sent: Tokens | None, challenge: Challenge) -> None:
+        async with self._renewing:
+            if self._tokens is sent or self._tokens is None:  # else another request already has
+                self._record = await asyncio.to_thread(self._standing.read)
+                await self._fetch(sent, challenge)
+
+    async def _fetch(self, refused: Tokens | None, challenge: Challenge | None) -> None:
+        self._tokens, self._recheck_at = None, 0.0
+        if self._standing.has_grant(self._record):
+            record = self._record
+            self._tokens = await errand.wait(
+                lambda: self._grant().tokens(record, refused, challenge)
+            )
+            self._recheck_at = time.monotonic() + RECHECK_AFTER
+        elif challenge or self._standing.server.oauth:
+            asked = challenge.params if challenge else None
+            raise await asyncio.to_thread(self._standing.missing, self._record, asked)
+        else:
+            self._recheck_at = math.inf
+
+    def _give_up(self, challenge: Challenge) -> None:
+        self._recheck_at = 0.0
+        if challenge.insufficient_scope:
+            raise self._standing.lacks_scopes(self._record, challenge.params)
+        raise self._standing.rejected(self._record, "The server also refused a new access token.")
+
+
+async def _challenge(response: httpx2.Response) -> Challenge | None:
+    from mcp.client.oauth import Challenge
+
+    challenge = Challenge.from_response(response, "")
+    if challenge:
+        await response.aclose()  # its body could be endless, and the client would read it all
+    return challenge
