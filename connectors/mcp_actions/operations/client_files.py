@@ -4,11 +4,13 @@ import json
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from mcp_actions import limits
 from mcp_actions.errors import InvalidSettings, NotFound
 from mcp_actions.files import Json
+
+Client = Literal["claude", "claude-desktop", "codex", "cursor", "gemini", "opencode", "vscode"]
 
 
 def read(path: Path) -> str:

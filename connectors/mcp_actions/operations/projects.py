@@ -6,7 +6,9 @@ from pathlib import Path
 
 from mcp_actions.caller import Caller
 from mcp_actions.errors import InvalidSettings, NameInUse
+from mcp_actions.registry.base import parse
 from mcp_actions.registry.file import Document, put
+from mcp_actions.registry.records import Project
 from mcp_actions.workspace import Workspace
 
 
@@ -47,19 +49,26 @@ def within(ws: Workspace, caller: Caller, folder: Path) -> Caller:
     return caller
 
 
-def add(ws: Workspace, caller: Caller, name: str, path: str | Path) -> ProjectView:
-    """Name an existing folder. A relative `path` starts at the workspace."""
+def name_at(ws: Workspace, path: str | Path) -> str | None:
+    """The project whose own folder this is."""
+    folder = _resolve(ws, str(path))
+    return next((name for name in ws.registry.projects if _same(folder_of(ws, name), folder)), None)
+
+
+def add(
+    ws: Workspace, caller: Caller, name: str, path: str | Path, *, must_exist: bool = True
+) -> ProjectView:
+    """Name a folder. A relative `path` starts at the workspace."""
     caller.require_admin()
-    folder = _resolve(ws, str(path)) if "\0" not in str(path) else None
-    if not str(path) or folder is None or not os.path.isdir(folder):  # noqa: PTH112 - never raises
+    folder = _resolve(ws, str(path))
+    if must_exist and not os.path.isdir(folder):  # noqa: PTH112 - this one never raises
         raise InvalidSettings(f'"{path}" is not a folder.', field="path")
 
     def change(document: Document) -> None:
         if name in ws.registry.projects:
             raise NameInUse(f'There is already a project "{name}".')
-        for other in ws.registry.projects:
-            if _same(folder_of(ws, other), folder):
-                raise NameInUse(f'{folder} is already project "{other}".')
+        if other := name_at(ws, folder):
+            raise NameInUse(f'{folder} is already project "{other}".')
         put(document, ["projects", name, "path"], _portable(ws, folder))
 
     ws.registry_file.edit(change)
@@ -96,6 +105,7 @@ def _view(ws: Workspace, name: str) -> ProjectView:
 
 
 def _resolve(ws: Workspace, path: str) -> Path:
+    parse(Project, {"path": path})
     # Unlike pathlib's, these two accept an unknown ~user and a loop of symlinks.
     return Path(os.path.realpath(ws.root / os.path.expanduser(path)))  # noqa: PTH111
 
@@ -105,7 +115,7 @@ def _same(one: Path, other: Path) -> bool:
     try:
         return one.samefile(other)
     except OSError:
-        return False
+        return one == other
 
 
 def _portable(ws: Workspace, folder: Path) -> str:

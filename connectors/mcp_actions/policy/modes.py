@@ -17,6 +17,16 @@ def rule_name(server: str, tool: str) -> str:
     return f"mcp__{server}__{tool}"
 
 
+def remainders(pattern: str, prefix: str) -> list[str]:
+    """The patterns that a name must match one of, for `prefix` + that name to match `pattern`."""
+    rests = (
+        pattern[end if pattern[end] == "*" else end + 1 :]  # a `*` may run on past the prefix
+        for end in range(len(pattern))
+        if matches(pattern[: end + 1], prefix)
+    )
+    return [rest for rest in dict.fromkeys(rests) if rest]
+
+
 @dataclass(frozen=True, slots=True)
 class Subject:
     """What is asked for, and the test that an allowing or a denying pattern must pass."""
@@ -41,7 +51,7 @@ class Subject:
         prefix = rule_name(server, "")
 
         def may_name_a_tool(pattern: str) -> bool:
-            return any(matches(pattern[: end + 1], prefix) for end in range(len(pattern)))
+            return bool(remainders(pattern, prefix))
 
         def names_every_tool(pattern: str) -> bool:
             return pattern.endswith("*") and matches(pattern, prefix)

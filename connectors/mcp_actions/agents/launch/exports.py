@@ -6,7 +6,6 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import tomlkit
 
@@ -15,9 +14,8 @@ from mcp_actions.agents.launch.environment import STORE_VARIABLES, variables_of
 from mcp_actions.agents.launch.plans import CALL_SECONDS
 from mcp_actions.caller import Caller
 from mcp_actions.files import Json
+from mcp_actions.operations.client_files import Client
 from mcp_actions.workspace import Workspace
-
-Client = Literal["claude", "claude-desktop", "codex", "cursor", "gemini", "opencode", "vscode"]
 
 ENTRY = "mcp-actions"
 """The gateway shortens the names of tools to fit behind this one."""
