@@ -32,3 +32,9 @@ ARGUMENT_DEPTH = 250
 
 SECRET_BYTES = 1 * MIB
 """One stored secret."""
+
+PROJECT_FILE_BYTES = 2 * MIB
+"""One file that an agent reads with the built-in `read_project_file`."""
+
+PROJECT_FILES_LISTED = 5_000
+"""Paths in one answer of the built-in `list_project_files`."""
