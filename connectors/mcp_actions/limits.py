@@ -38,3 +38,6 @@ PROJECT_FILE_BYTES = 2 * MIB
 
 PROJECT_FILES_LISTED = 5_000
 """Paths in one answer of the built-in `list_project_files`."""
+
+LOG_PAGE = 100_000
+"""Calls in one page of the call log."""

@@ -10,6 +10,7 @@ from mcp_actions.caller import Caller
 from mcp_actions.credentials import masking
 from mcp_actions.credentials.secrets import Secrets
 from mcp_actions.errors import MissingReference, NotFound, SetupError
+from mcp_actions.registry.base import Record
 from mcp_actions.registry.references import Reference, find, substitute
 from mcp_actions.registry.server import Server
 
@@ -56,20 +57,19 @@ class _Filling:
 
     def server(self, server: Server) -> Server:
         changes = {
-            name: self._setting(getattr(server, name)) for name in ("command", "args", "cwd")
+            name: self._setting(getattr(server, name))
+            for name in ("command", "args", "cwd", "env", "oauth")
         }
-        changes["env"] = {name: self.text(text) for name, text in server.env.items()}
         changes["headers"] = {name: self._header(name, t) for name, t in server.headers.items()}
         changes["url"] = server.url and self._url(server.url)
-        if server.oauth:
-            settings = {name: self._setting(value) for name, value in server.oauth}
-            changes["oauth"] = server.oauth.model_copy(update=settings)
         return server.model_copy(update=changes)
 
     def text(self, text: str) -> str:
         return substitute(text, self._value)
 
     def _setting(self, value: Any) -> Any:
+        if isinstance(value, Record):
+            return value.model_copy(update=self._setting(dict(value)))
         if isinstance(value, tuple):
             return tuple(self._setting(entry) for entry in value)
         if isinstance(value, dict):

@@ -61,7 +61,7 @@ def append(connection: Connection, entries: Sequence[Entry], keep_seconds: float
     entries = [_fitted(entry) for entry in entries]
     rows = [{**entry._asdict(), "failed": entry.outcome not in SUCCESSES} for entry in entries]
     connection.execute(calls.insert(), rows)
-    cutoff = time.time() - keep_seconds
+    cutoff = max(0, time.time() - keep_seconds)
     old = select(calls.c.id).where(calls.c.time < cutoff).order_by(calls.c.time)
     old = old.limit(_PRUNE_AT_ONCE).with_for_update(skip_locked=True)
     connection.execute(delete(calls).where(calls.c.id.in_(old)))

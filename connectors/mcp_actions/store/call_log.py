@@ -1,8 +1,10 @@
 """The call log as the call path sees it: an append to a queue."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mcp_actions.errors import SetupError
 from mcp_actions.store.backlog import Backlog
 from mcp_actions.store.database import Store
 
@@ -42,7 +44,10 @@ class CallLog:
 
     def write(self, entries: list[Entry]) -> None:
         """Store entries now, and remove some that are past their retention."""
-        keep_seconds = self._keep_days() * 86_400
+        try:
+            keep_seconds = self._keep_days() * 86_400
+        except SetupError:  # a registry that is being edited must cost no entries
+            keep_seconds = math.inf
         with self._store.transaction() as connection:
             # Imported in here, where no fork can catch this thread holding an import lock.
             from mcp_actions.store import call_history

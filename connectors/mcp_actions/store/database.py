@@ -49,6 +49,12 @@ class Store:
         """False if nothing can have been stored yet. Loads and creates nothing."""
         return self._url is not None or self.file.exists()
 
+    def identity(self) -> str:
+        """A random id that tells this database from any other, under whatever address."""
+        from mcp_actions.store.identity import identity
+
+        return identity(self)
+
     def transaction(self) -> AbstractContextManager[Connection]:
         """Changes that are on disk when the block ends, or not made at all. Do not nest it."""
         return self._connect(writing=True)

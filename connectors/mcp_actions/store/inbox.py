@@ -1,5 +1,6 @@
 """What needs a person."""
 
+import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -22,7 +23,7 @@ from sqlalchemy import (
 )
 
 from mcp_actions.store.database import Store
-from mcp_actions.store.schema import Sealed, Serial, Words, groups, insert, metadata
+from mcp_actions.store.schema import Sealed, Words, groups, insert, metadata
 
 Kind = Literal["approval", "sign_in", "unknown_outcome", "drift"]
 
@@ -32,7 +33,7 @@ _KEEP_SETTLED = 30 * 86_400
 items = Table(
     "inbox",
     metadata,
-    Column("id", Serial, primary_key=True),
+    Column("id", Words, primary_key=True),  # random, so that a typing slip approves nothing
     Column("kind", Text, nullable=False),
     Column("key", Words, nullable=False),
     Column("title", Words, nullable=False),
@@ -42,13 +43,13 @@ items = Table(
     Column("sealed", Sealed),
     Column("listed", Boolean, nullable=False),
     Column("created_at", Double, nullable=False),
-    Column("expires_at", Double, index=True),
+    Column("expires_at", Double),
     Column("answer", Text),
     Column("answered_by", Words),
-    Column("settled_at", Double, index=True),
+    Column("settled_at", Double),
     Column("spent_at", Double),
     Index("ix_inbox_key", "kind", "key"),
-    sqlite_autoincrement=True,  # an id that a person has seen never comes to mean another item
+    Index("ix_inbox_age", "settled_at", "expires_at"),
 )
 _unsettled = items.c.settled_at.is_(None)
 Index(
@@ -78,16 +79,12 @@ class Notice:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item(Notice):
-    id: int
+    id: str
     created_at: float
     answer: str | None
     answered_by: str | None
     settled_at: float | None
     spent_at: float | None
-
-    @property
-    def expired(self) -> bool:
-        return self.expires_at is not None and self.expires_at <= time.time()
 
 
 class Inbox:
@@ -129,8 +126,8 @@ class Inbox:
         with self._store.transaction() as connection:
             _settle(connection, (items.c.kind == kind) & (items.c.key == key), CLEARED, None)
 
-    def get(self, id: int) -> Item | None:
-        return next(iter(self._find(items.c.id == id)), None) if 0 < id < 2**63 else None
+    def get(self, id: str) -> Item | None:
+        return next(iter(self._find(items.c.id == id)), None)
 
     def open_items(self, limit: int | None = None) -> list[Item]:
         """Oldest first."""
@@ -140,17 +137,24 @@ class Inbox:
         with self._store.read() as connection:
             return connection.scalar(select(func.count()).where(_open(), items.c.listed)) or 0
 
-    def settle(self, id: int, answer: str, by: str) -> bool:
-        """Answer an open item. Of several who try at once, one gets True."""
+    def settle(self, id: str, answer: str, by: str, *, good_for: float | None = None) -> bool:
+        """Answer an open item. Of several who try at once, one gets True.
+
+        With `good_for`, the answer can be spent for that many seconds.
+        """
         with self._store.transaction() as connection:
-            return _settle(connection, items.c.id == id, answer, by)
+            settled = settle(connection, id, answer, by)
+            if settled and good_for:
+                expiry = update(items).values(expires_at=time.time() + good_for)
+                connection.execute(expiry.where(items.c.id == id))
+            return settled
 
     def unspent(self, kind: Kind, key: str) -> Item | None:
         """The oldest item with this key that is open, or whose answer nobody has acted on."""
         same = (items.c.kind == kind) & (items.c.key == key)
         return next(iter(self._find(same & items.c.spent_at.is_(None) & _in_time(), 1)), None)
 
-    def spend(self, id: int) -> bool:
+    def spend(self, id: str) -> bool:
         """Use an item up, closing it if it is open. Of several who try at once, one gets True."""
         with self._store.transaction() as connection:
             _settle(connection, items.c.id == id, CLEARED, None)
@@ -159,7 +163,9 @@ class Inbox:
 
     def _find(self, condition: ColumnElement[bool], limit: int | None = None) -> list[Item]:
         with self._store.read() as connection:
-            query = select(items).where(condition).order_by(items.c.id).limit(limit)
+            query = (
+                select(items).where(condition).order_by(items.c.created_at, items.c.id).limit(limit)
+            )
             return [Item(**row) for row in connection.execute(query).mappings()]
 
 
@@ -170,24 +176,36 @@ class Posted:
 
 
 def add(connection: Connection, notices: Sequence[Notice]) -> list[Posted]:
-    """Post distinct notices as part of a larger transaction. The results keep their order."""
+    """Post distinct notices as part of a larger transaction."""
     if not notices:
         return []
     now = time.time()
     _tidy(connection, now)
     names = [field.name for field in fields(Notice)]
-    rows = [{name: getattr(n, name) for name in names} | {"created_at": now} for n in notices]
+    rows = [
+        {
+            "id": secrets.token_hex(6),
+            "created_at": now,
+            **{name: getattr(n, name) for name in names},
+        }
+        for n in notices
+    ]
+    drawn = {row["id"] for row in rows}
     statement = insert(connection, items)
     upsert = statement.on_conflict_do_update(
         index_elements=["kind", "key"],
         index_where=_unsettled,
         set_={"title": statement.excluded.title, "detail": statement.excluded.detail},
     )
-    result = connection.execute(upsert.returning(items, sort_by_parameter_order=True), rows)
-    return [Posted(Item(**row), row["created_at"] == now) for row in result.mappings()]
+    result = connection.execute(upsert.returning(items), rows)
+    return [Posted(Item(**row), row["id"] in drawn) for row in result.mappings()]
 
 
-def clear_all(connection: Connection, ids: Sequence[int]) -> None:
+def settle(connection: Connection, id: str, answer: str, by: str) -> bool:
+    return _settle(connection, items.c.id == id, answer, by)
+
+
+def clear_all(connection: Connection, ids: Sequence[str]) -> None:
     for group in groups(ids):
         _settle(connection, items.c.id.in_(group), CLEARED, None)
 

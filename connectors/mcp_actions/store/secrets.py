@@ -27,9 +27,9 @@ secrets = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("sealed", Sealed, nullable=False),
-    Column("projects", JSON, nullable=False),
-    Column("personas", JSON, nullable=False),
-    Column("pasted", Boolean, nullable=False),
+    Column("projects", JSON, nullable=False, default=[]),
+    Column("personas", JSON, nullable=False, default=[]),
+    Column("pasted", Boolean, nullable=False, default=False),
     Column("updated_at", Double, nullable=False),
 )
 
@@ -61,9 +61,15 @@ def with_last_use(connection: Connection) -> Sequence[Row[Any]]:
 def save(connection: Connection, name: str, **changes: Any) -> None:
     """Columns left out of `changes` keep their values."""
     changes["updated_at"] = time.time()
-    row = {"name": name, "projects": [], "personas": [], **changes}
-    statement = insert(connection, secrets).values(row)
+    statement = insert(connection, secrets).values(name=name, **changes)
     connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=changes))
+
+
+def add_if_free(connection: Connection, name: str, sealed: bytes) -> Row[Any]:
+    """The row that now has this name, locked."""
+    statement = insert(connection, secrets).values(name=name, sealed=sealed, updated_at=time.time())
+    unchanged = statement.on_conflict_do_update(index_elements=["name"], set_={"name": name})
+    return connection.execute(unchanged.returning(secrets)).one()
 
 
 def remove(connection: Connection, name: str) -> bool:

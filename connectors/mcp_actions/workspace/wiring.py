@@ -121,7 +121,7 @@ class Workspace:
     def approvals(self) -> Approvals:
         from mcp_actions.calls.approvals import Approvals
 
-        return Approvals(self.store, self.inbox, self.vault)
+        return Approvals(self.inbox, self.vault, self.root, settings=lambda: self.registry.inbox)
 
     @_part
     def journal(self) -> Journal:
