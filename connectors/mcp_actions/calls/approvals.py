@@ -46,11 +46,11 @@ class Approvals:
         """The id of the item for this call: one that is open or not yet consumed, else a new one.
 
         `occurrence` tells equal calls apart. An item that is not `listed` is asked in the
-        agent's own prompt, and is neither shown nor notified.
+        agent's own prompt, and is neither shown nor notified until it is requested as listed.
         """
         # A headless agent comes back in a new session once the person has answered.
-        asker = astuple(replace(caller, session="") if listed else caller)
-        call = str(self._workspace), server, tool, arguments, occurrence, listed
+        asker = astuple(replace(caller, session=""))
+        call = str(self._workspace), server, tool, arguments, occurrence
         key = sealed_arguments.digest(self._vault, asker, call)
         lifetime = ASKED_FOR
         if caller.flow_run:
@@ -66,6 +66,8 @@ class Approvals:
             listed=listed,
             expires_at=time.time() + lifetime,
         )
+        if listed and not item.listed:
+            self._inbox.reveal(item.id)
         return item.id
 
     def answer(self, id: str, approve: bool, by: str) -> bool:

@@ -68,16 +68,19 @@ class Secrets:
         *,
         projects: Sequence[str] | None = None,
         personas: Sequence[str] | None = None,
+        pasted: bool = False,
     ) -> Secret:
-        """Store or replace a value. Limits that are not given stay as they were."""
+        """Store or replace a value. Limits that are not given stay as they were.
+
+        The `pasted` mark stays until the value is a different one.
+        """
         from mcp_actions.store import secrets as table
 
         data = _checked(name, value)
         masking.remember(value)
         self._vault.ensure()
         earlier = self._find(name)
-        pasted = False
-        if earlier and earlier.pasted:
+        if earlier and earlier.pasted and not pasted:
             with suppress(KeyUnavailable):  # the key is good, so the old value is damaged
                 pasted = self._value(earlier) == value
         given = {"projects": projects, "personas": personas}
@@ -86,21 +89,6 @@ class Secrets:
         with self._store.transaction() as connection:
             table.save(connection, name, sealed=sealed, pasted=pasted, **scope)
             return next(_describe(r) for r in table.with_last_use(connection) if r.name == name)
-
-    def keep_pasted(self, name: str, value: str) -> bool:
-        """Store a value that was typed in the open, unless `name` holds another."""
-        from mcp_actions.store import secrets as table
-
-        data = _checked(name, value)
-        masking.remember(value)
-        self._vault.ensure()
-        sealed = self._vault.seal(data, f"secret {name}")
-        with self._store.transaction() as connection:
-            row = table.add_if_free(connection, name, sealed)
-            if self._value(row) != value:
-                return False
-            table.save(connection, name, sealed=sealed, pasted=True)
-        return True
 
     def get(self, name: str, caller: Caller | None = None) -> str:
         """The value, if its limits let `caller` have it. Records no use."""

@@ -93,7 +93,7 @@ def resolve(ws: Workspace, caller: Caller, id: str, *, happened: bool | None = N
 def _open_item(ws: Workspace, caller: Caller, id: str) -> Item:
     caller.require_admin()
     item = ws.inbox.get(id)
-    if item is None or not item.listed or item.answer:
+    if item is None or item.answer:
         raise _closed(ws, id)
     return item
 
@@ -105,7 +105,7 @@ def _require_kind(item: Item, kind: str, complaint: str) -> None:
 
 def _closed(ws: Workspace, id: str) -> NotFound:
     item = ws.inbox.get(id)
-    if item is None or not item.listed:
+    if item is None:
         return NotFound(f'There is no inbox item "{id}". See `mcp-actions inbox`.')
     why = (item.answer or "expired").replace("_", " ")
     by = f", by {item.answered_by}" if item.answered_by else ""

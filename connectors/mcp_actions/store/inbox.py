@@ -121,6 +121,13 @@ class Inbox:
             if self._on_new and entry.is_new and entry.item.listed:
                 self._on_new(entry.item)
 
+    def reveal(self, id: str) -> None:
+        """List an open item that was posted unlisted, and notify of it."""
+        hidden = update(items).where(items.c.id == id, _open(), ~items.c.listed)
+        with self._store.transaction() as connection:
+            rows = connection.execute(hidden.values(listed=True).returning(items)).mappings().all()
+        self.announce([Posted(Item(**row), is_new=True) for row in rows])
+
     def clear(self, kind: Kind, key: str) -> None:
         """Close the open item with this kind and key, if there is one."""
         with self._store.transaction() as connection:

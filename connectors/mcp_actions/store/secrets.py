@@ -29,7 +29,7 @@ secrets = Table(
     Column("sealed", Sealed, nullable=False),
     Column("projects", JSON, nullable=False, default=[]),
     Column("personas", JSON, nullable=False, default=[]),
-    Column("pasted", Boolean, nullable=False, default=False),
+    Column("pasted", Boolean, nullable=False),
     Column("updated_at", Double, nullable=False),
 )
 
@@ -63,13 +63,6 @@ def save(connection: Connection, name: str, **changes: Any) -> None:
     changes["updated_at"] = time.time()
     statement = insert(connection, secrets).values(name=name, **changes)
     connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=changes))
-
-
-def add_if_free(connection: Connection, name: str, sealed: bytes) -> Row[Any]:
-    """The row that now has this name, locked."""
-    statement = insert(connection, secrets).values(name=name, sealed=sealed, updated_at=time.time())
-    unchanged = statement.on_conflict_do_update(index_elements=["name"], set_={"name": name})
-    return connection.execute(unchanged.returning(secrets)).one()
 
 
 def remove(connection: Connection, name: str) -> bool:
