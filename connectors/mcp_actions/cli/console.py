@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,10 +27,21 @@ def choose_workspace(folder: Path) -> None:
     _chosen = folder
 
 
+def chosen_workspace() -> Path | None:
+    return _chosen
+
+
 def workspace(search: bool = True) -> "Workspace":
     """This command's workspace. Without `search`, the folders above this one are not looked at."""
+    from mcp_actions.credentials.references import RESOLVERS
     from mcp_actions.workspace import Workspace, find_root
 
+    def secret_block(name: str) -> str:
+        # Loads Prefect only for a server that needs it. The import replaces this resolver.
+        import_module("mcp_actions.runtime.workspaces")
+        return RESOLVERS["prefect"](name)
+
+    RESOLVERS.setdefault("prefect", secret_block)
     return Workspace(find_root(_chosen, search=search))
 
 

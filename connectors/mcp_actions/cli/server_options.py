@@ -1,6 +1,7 @@
 """The options of `add` and `edit`, and the registry settings that they stand for."""
 
 import shlex
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -15,6 +16,7 @@ _PROGRAM = Parameter(group=Group("A program", sort_key=1))
 _ADDRESS = Parameter(group=Group("An address", sort_key=2))
 _EITHER = Parameter(group=Group("Either kind", sort_key=3))
 
+Grant = Literal["authorization_code", "client_credentials"]
 Repeated = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
 
 
@@ -43,17 +45,27 @@ class ServerOptions:
     """Its secret, as a reference."""
     scope: Annotated[Repeated, _ADDRESS] = ()
     """An OAuth scope. Repeat for more."""
+    grant: Annotated[Grant | None, _ADDRESS] = None
+    """`client_credentials` signs in a machine account, without a browser."""
+    issuer: Annotated[str | None, _ADDRESS, Parameter(metavar="URL")] = None
+    """The one authorization server to trust."""
+    redirect_uri: Annotated[str | None, _ADDRESS, Parameter(metavar="URL")] = None
+    """The exact redirect address that the service has on record."""
+    callback_port: Annotated[int | None, _ADDRESS, Parameter(metavar="PORT")] = None
+    """The port that `login` listens on."""
     agents: Annotated[bool | None, _EITHER] = None
     """Offer the server to agents too. It starts as "Workflows only"."""
     default: Annotated[Literal["allow", "ask", "block"] | None, _EITHER] = None
     """The agents' rule for a tool that has none of its own. It starts as `ask`."""
     timeout: Annotated[int | float | None, _EITHER, Parameter(metavar="SECONDS")] = None
     """How long to wait for one answer."""
+    set: Annotated[Repeated, _EITHER, Parameter(metavar="SETTING=VALUE")] = ()
+    """Any other setting of the registry, as TOML or plain text, such as `concurrency=4`."""
     no_sync: Annotated[Flag, _EITHER] = False
     """Only save; do not connect."""
 
-    def settings(self, program: Sequence[str]) -> Json:
-        """What was given, under the registry's names. `program` is what followed `--`."""
+    def settings(self, program: Sequence[str], unset: Sequence[str] = ()) -> Json:
+        """What was given, as a patch for the server's table. `program` is what followed `--`."""
         if program and (self.command or self.args is not None):
             raise UsageError("Give the program after -- or with --command and --args, not both.")
         if self.url and (program or self.command):
@@ -62,8 +74,12 @@ class ServerOptions:
             client_id=self.client_id,
             client_secret=self.client_secret,
             scopes=list(self.scope) or None,
+            grant=self.grant,
+            issuer=self.issuer,
+            redirect_uri=self.redirect_uri,
+            callback_port=self.callback_port,
         )
-        return _given(
+        settings = _given(
             command=program[0] if program else self.command,
             args=list(program[1:]) if program else self._split_args(),
             env=_pairs(self.env, "=", "--env takes NAME=VALUE."),
@@ -76,12 +92,35 @@ class ServerOptions:
             default=self.default,
             timeout=self.timeout,
         )
+        for setting, text in (_pairs(self.set, "=", "--set takes SETTING=VALUE.") or {}).items():
+            _place(settings, setting, _as_toml(text))
+        for setting in unset:
+            _place(settings, setting, None)
+        return settings
 
     def _split_args(self) -> list[str] | None:
         try:
             return None if self.args is None else shlex.split(self.args)
         except ValueError as error:
             raise UsageError(f"--args cannot be split into words: {error}.") from None
+
+
+def _place(settings: Json, dotted: str, value: object) -> None:
+    first = dotted.partition(".")[0]
+    # The keys within these tables are the user's own, and may have dots.
+    *tables, key = dotted.split(".", 1 if first in ("env", "headers", "tools") else 2)
+    for table in tables:
+        if not isinstance(settings.get(table), dict):
+            settings[table] = {}
+        settings = settings[table]
+    settings[key] = value
+
+
+def _as_toml(text: str) -> object:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text
 
 
 def _given(**settings: object) -> Json:

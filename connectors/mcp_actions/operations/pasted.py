@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
+from urllib.parse import unquote
 
 from mcp_actions.files import Json
 from mcp_actions.operations.pasted_shapes import hide, spans
@@ -57,6 +58,8 @@ def move_to_secrets(ws: Workspace, server: str, settings: Json) -> tuple[Json, l
     def move(field: str, name: str, text: str) -> str:
         for span in reversed(spans(text, name)):
             token = references.substitute(text[span.start : span.end], lambda r: r.fallback or "")
+            if field == "url" and text[span.start] != "$":
+                token = unquote(token)  # filling a URL in encodes it again
             secret = _store(ws, f"{server}_{hide(span.name).strip('-*') or 'token'}", token)
             text = f"{text[: span.start]}${{secret:{secret}}}{text[span.end :]}"
             moved.append(Pasted(field, secret, _warning(server, field, secret)))
@@ -89,8 +92,10 @@ def _warning(server: str, field: str, secret: str) -> str:
 def _store(ws: Workspace, label: str, token: str) -> str:
     """Never overwrites: other servers, and other workspaces, draw on the same secrets."""
     base = re.sub(r"[^a-z0-9]+", "_", label.lower())[:56].strip("_")
+    taken = {secret.name for secret in ws.secrets.list()}
     names = (base if number == 1 else f"{base}_{number}" for number in count(1))
-    return next(name for name in names if ws.secrets.keep_pasted(name, token))
+    name = next(name for name in names if name not in taken or ws.secrets.get(name) == token)
+    return ws.secrets.set(name, token, pasted=True).name
 
 
 def _rewritten(settings: Json, rewrite: Rewrite) -> Json:

@@ -23,17 +23,18 @@ _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/?#]+)@")
 _URL_PIECE = re.compile(r"(?<=/)[\w=-]{32,}(?=[/?#@]|$)")
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|apikey|api-key)\s+", re.IGNORECASE)
 _BEARER = re.compile(r"(?i)\bbearer\s+([\w.~+/=-]{8,})")
-# NAME=value, --name=value, Name: value and "name": "value". Pairs may nest, hence the lookahead.
-_PAIR = re.compile(
-    rf"""(?<![\w.-])(?=([\w.-]{{1,80}})\\?["']?\s{{0,3}}[=:]\s{{0,3}}
-    (?:\\?"([^"\\]*)|'([^']*)|((?:{_SCHEME.pattern})?[^\s&;"']*)))""",
-    re.VERBOSE | re.IGNORECASE,
+# The start of NAME=value, Name: value, "name": "value" and --name value.
+_NAME = re.compile(
+    r"""(?<![\w.-])(?<!//)(?:([\w.-]{1,80})\\?["']?\s{0,3}[=:]\s{0,3}|(--[\w-]{1,80})\s+)"""
 )
-_FLAG = re.compile(r"""(?<![\w-])(--[\w-]{1,80})\s+["']?([^\s"']+)""")
+_VALUE = re.compile(
+    rf"""\\?"([^"\\]*)|'([^']*)|((?:{_SCHEME.pattern})?[^\s&;"']*)""", re.IGNORECASE
+)
+_LONGEST_NEST = 500  # a shorter value is searched for further pairs; any would be quadratic
 
 # Names are compared in lower case with their separators taken out.
 _CREDENTIAL = (
-    r"passw(?:or)?d|passphrase|token|secret|authorization|cookie|credentials?|bearer"
+    r"passw(?:or)?d|passphrase|token|secret|authorization|cookie|credentials?|bearer|assertion"
     r"|(?:api|access|private|secret|license|subscription|signing|encryption|master|auth|app)key"
 )
 _ENDS_IN_CREDENTIAL = re.compile(rf"(?:{_CREDENTIAL})(?:value|v?\d+)?$")
@@ -110,10 +111,16 @@ def _merged(candidates: Iterable[Span]) -> list[Span]:
 
 def _within(text: str, name: str, *, trusting: bool) -> Iterator[Span]:
     """Credentials that the text itself gives away."""
-    for match in (*_PAIR.finditer(text), *_FLAG.finditer(text)):
-        value = match.lastindex or 0
-        if not text.endswith("//", 0, match.start()):  # the user of scheme://user:password@
-            yield from _named(match[1], match[value], match.start(value), trusting=trusting)
+    position = 0
+    while start := _NAME.search(text, position):
+        label, position = start[1] or start[2], start.end()
+        if suggests_credential(label) and (value := _VALUE.match(text, position)):
+            group = value.lastindex or 0
+            scope = re.fullmatch("[a-z]+:", start[0])  # as in secret:read
+            yield from _named(
+                label, value[group], value.start(group), trusting=trusting and not scope
+            )
+            position = position if len(value[0]) < _LONGEST_NEST else value.end()
     for match in _URL_PASSWORD.finditer(text):
         yield from _named("password", match[1], match.start(1), trusting=True)
     for match in _BEARER.finditer(text):
@@ -125,17 +132,21 @@ def _within(text: str, name: str, *, trusting: bool) -> Iterator[Span]:
 
 def _named(name: str, value: str, offset: int, *, trusting: bool) -> Iterator[Span]:
     """The credential in `value`, if `name` suggests one. `trusting` lets a clear name decide."""
-    squashed = _squash(name)
-    if not _HINT.search(squashed) or _POINTER.search(squashed):
+    if not suggests_credential(name):
         return
     scheme = _SCHEME.match(value)
     start = scheme.end() if scheme else 0
     bare = value[start:].rstrip()
     if not bare or "\0" in bare or "${" in bare or _NOT_A_VALUE.fullmatch(bare):
         return
-    clear = _ENDS_IN_CREDENTIAL.search(squashed) or _SHORT_FOR_PASSWORD.search(name)
-    if (trusting and clear and not _SWITCH.match(name)) or _is_opaque(bare):
+    clear = _ENDS_IN_CREDENTIAL.search(_squash(name)) or _SHORT_FOR_PASSWORD.search(name)
+    likely = clear or (len(bare) >= 12 and " " not in bare and re.search(r"\d", bare))
+    if (trusting and likely and not _SWITCH.match(name)) or _is_opaque(bare):
         yield Span(offset + start, offset + start + len(bare), name)
+
+
+def suggests_credential(name: str) -> bool:
+    return bool(_HINT.search(_squash(name))) and not _POINTER.search(_squash(name))
 
 
 def _squash(name: str) -> str:

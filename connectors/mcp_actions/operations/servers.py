@@ -1,12 +1,13 @@
 """The servers of a workspace. Nothing here connects to one."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from mcp_actions.caller import Caller
-from mcp_actions.errors import InvalidSettings, NameInUse, SetupError
+from mcp_actions.errors import InvalidSettings, NameInUse, SetupError, did_you_mean
 from mcp_actions.files import Json
 from mcp_actions.operations import pasted
 from mcp_actions.registry.base import parse
@@ -49,6 +50,15 @@ class Saved:
         return self.server.enabled and any(name in pasted.CONNECTION for name in self.changed)
 
 
+@dataclass(frozen=True)
+class Removed:
+    server: str
+    files: list[str]
+    """The files of the catalog that were deleted or rewritten."""
+    notes: list[str]
+    """What became of the sign-in, and anything that could not be cleaned up."""
+
+
 def list_servers(ws: Workspace, caller: Caller) -> list[ServerView]:
     return [_view(ws, caller, server) for _, server in sorted(ws.registry.servers.items())]
 
@@ -85,6 +95,9 @@ def edit(
     an address a `command`, drops the settings of the other kind.
     """
     caller.require_admin()
+    for key in changes.keys() - Server.model_fields.keys():
+        hint = did_you_mean(key, Server.model_fields)
+        raise InvalidSettings(f'A server has no setting "{key}".{hint}', field=key)
     moved: list[pasted.Pasted] = []
     before: Json = {}
 
@@ -105,6 +118,27 @@ def edit(
     after = settings_of(server)
     changed = tuple(key for key in Server.model_fields if before.get(key) != after.get(key))
     return Saved(_view(ws, caller, server), tuple(moved), changed)
+
+
+def remove(ws: Workspace, caller: Caller, name: str) -> Removed:
+    """Drop the entry, its catalog module and its sign-in. Secrets stay: others may use them."""
+    from mcp_actions.operations import catalog_files, sign_in
+
+    caller.require_admin()
+    files: list[str] = []
+    notes = []
+    if ws.registry.server(name).url:
+        try:
+            signed_out = sign_in.logout(ws, caller, name)
+            notes += [signed_out.text] if signed_out.was_signed_in else []
+        except SetupError as error:
+            notes.append(f"Its sign-in, if it had one, was not revoked. {error}")
+    ws.registry_file.edit(lambda document: put(document, ["servers", name], None))
+    try:
+        files = catalog_files.forget(ws, caller, name)
+    except SetupError as error:
+        notes.append(f"{error} Then run `mcp-actions generate` to clear what is left of {name}.")
+    return Removed(name, files, notes)
 
 
 def enable(ws: Workspace, caller: Caller, name: str) -> ServerView:
@@ -130,8 +164,9 @@ def _patched(table: Mapping[str, Any], patch: Mapping[str, Any], *, fold: bool =
         if value is None:
             result.pop(key, None)
         elif isinstance(value, Mapping):
-            inner = old if isinstance(old, Mapping) else {}
-            result[key] = _patched(inner, value, fold=key == "headers")
+            inner = _patched(old if isinstance(old, Mapping) else {}, value, fold=key == "headers")
+            if inner or old or not value:  # removing from a table that is not there makes none
+                result[key] = inner
         elif not (key == "oauth" and value is True and old):
             result[key] = value
     return result
@@ -143,7 +178,7 @@ def _write(
     """Put `new` in the place of `old`. Tokens go to the store first, and only if all is valid."""
     if new.pop("name", name) != name:
         raise InvalidSettings("A server cannot be renamed. Add it anew.", field="name")
-    meaningful = settings_of(parse(Server, {**new, "name": name}))
+    meaningful = settings_of(_checked(name, new))
     touched = {key: value for key, value in new.items() if value != old.get(key)}
     touched, moved = pasted.move_to_secrets(ws, name, touched)
     table = {
@@ -155,6 +190,14 @@ def _write(
         table["oauth"] = True
     put(document, ["servers", name], table)
     return moved
+
+
+def _checked(name: str, table: Json) -> Server:
+    try:
+        return parse(Server, {**table, "name": name})
+    except InvalidSettings as error:
+        problem = re.sub("^this ", "A server ", str(error))
+        raise InvalidSettings(f"{problem} Nothing was saved.", field=error.field) from None
 
 
 def _view(ws: Workspace, caller: Caller, server: Server) -> ServerView:
