@@ -3,15 +3,10 @@
 import json
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mcp_actions.agents.launch.plans import Agent
 from mcp_actions.cli.console import note, say, workspace
 from mcp_actions.cli.options import CallerOptions, Flag
-from mcp_actions.registry.server import BUILT_IN
-
-if TYPE_CHECKING:
-    from mcp_actions.agents.launch.preparing import Launch
 
 ANY_AGENT = CallerOptions()
 
@@ -58,31 +53,12 @@ def launch(
         only_ours=only_ours,
         keep_env=keep_env,
     )
-    _report(chosen)
-    if dry_run:
-        _preview(chosen)
-        return 0
-    return on_terminal(chosen)
-
-
-def _report(chosen: "Launch") -> None:
-    caller = chosen.caller
-    project = f" in project {caller.project}" if caller.project else ""
-    if caller.locked_down:
-        note(f"{caller.name} is locked down, and gets no servers at all.")
-    else:
-        note(
-            f"{caller.name}{project} gets {', '.join(chosen.order.urls) or 'none of our servers'}."
-        )
-        for each in chosen.exposures:
-            if each.withheld and each.server != BUILT_IN:
-                note(f"{each.server} is withheld: {each.withheld}.")
-    if chosen.left_out:
-        note(f"Kept out of its environment (see --keep-env): {', '.join(chosen.left_out)}.")
-
-
-def _preview(chosen: "Launch") -> None:
+    for line in chosen.summary():
+        note(line)
+    if not dry_run:
+        return on_terminal(chosen)
     plan = chosen.preview()
     say(shlex.join([chosen.order.program, *plan.args]))
     for where, settings in plan.added.items():
         say(f"\n{where} gets:\n{json.dumps(settings, indent=2)}")
+    return 0

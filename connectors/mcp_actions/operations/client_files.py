@@ -35,7 +35,7 @@ def settings_in(path: Path) -> Json:
 def parse(text: str, source: str) -> Json:
     """The settings in `text`. An error names the line, and quotes nothing that may be a token."""
     _check_size(len(text), source)
-    text = text.removeprefix("\ufeff").strip(" \t")
+    text = text.removeprefix("\ufeff")
     try:
         # A JSON document opens with a brace or a comment, and a TOML one cannot.
         settings = _json(text, source) if text.lstrip()[:1] in ("{", "/") else tomllib.loads(text)

@@ -10,15 +10,13 @@ from pathlib import Path
 import tomlkit
 
 from mcp_actions import policy
+from mcp_actions.agents.gateway.names import ENTRY
 from mcp_actions.agents.launch.environment import STORE_VARIABLES, variables_of
 from mcp_actions.agents.launch.plans import CALL_SECONDS
 from mcp_actions.caller import Caller
 from mcp_actions.files import Json
 from mcp_actions.operations.client_files import Client
 from mcp_actions.workspace import Workspace
-
-ENTRY = "mcp-actions"
-"""The gateway shortens the names of tools to fit behind this one."""
 
 PLACES: dict[Client, str] = {
     "claude": ".mcp.json in a project, or ~/.claude.json",

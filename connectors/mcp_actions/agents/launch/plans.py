@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from mcp_actions.errors import SetupError
+from mcp_actions.errors import NotFound, SetupError
 from mcp_actions.files import Json
 from mcp_actions.registry.server import module_name
 
@@ -20,6 +20,7 @@ QUERY_SECONDS = 60
 @dataclass(frozen=True, kw_only=True)
 class Order:
     program: str
+    """Its full path, or its bare name if it was not found."""
     args: Sequence[str]
     """The user's own arguments for the agent."""
     folder: Path
@@ -53,8 +54,13 @@ class Order:
         """These names in the launch folder and in each folder above it."""
         return [place / name for place in (self.folder, *self.folder.parents) for name in names]
 
+    def require_program(self) -> None:
+        if not Path(self.program).is_absolute():
+            raise NotFound(f"{self.program} is not on PATH. Install it first.")
+
     def query(self, *args: str) -> str:
         """Run the agent's program for a quick answer."""
+        self.require_program()
         command = " ".join([Path(self.program).name, *args])
         try:
             done = subprocess.run(

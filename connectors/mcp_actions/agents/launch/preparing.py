@@ -16,6 +16,7 @@ from mcp_actions.caller import Caller
 from mcp_actions.errors import NotFound, SetupError, did_you_mean
 from mcp_actions.operations import projects
 from mcp_actions.operations.exposure import Exposure, expose_all
+from mcp_actions.registry.server import BUILT_IN
 from mcp_actions.workspace import Workspace
 
 LAUNCHERS: Mapping[str, Launcher] = {
@@ -39,6 +40,20 @@ class Launch:
     order: Order
     """With placeholders for all that only a real run has."""
 
+    def summary(self) -> Iterator[str]:
+        """What the agent gets and what it does not, as lines for a person."""
+        agent, project = self.caller.name, self.caller.project
+        if self.caller.locked_down:
+            yield f"{agent} is locked down, and gets no servers at all."
+        else:
+            servers = ", ".join(self.order.urls) or "none of our servers"
+            yield f"{agent}{f' in project {project}' if project else ''} gets {servers}."
+            for each in self.exposures:
+                if each.withheld and each.server != BUILT_IN:
+                    yield f"{each.server} is withheld: {each.withheld}."
+        if self.left_out:
+            yield f"Kept out of its environment (see --keep-env): {', '.join(self.left_out)}."
+
     def preview(self) -> Plan:
         return self.launcher.plan(self.order)
 
@@ -48,6 +63,7 @@ class Launch:
 
         `attended` says that a person can answer at the agent's own prompt.
         """
+        self.order.require_program()
         with ExitStack() as stack:
             order = replace(self.order, scratch=stack.enter_context(_scratch_folder()))
             if order.urls:

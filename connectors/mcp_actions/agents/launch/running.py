@@ -6,14 +6,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import IO, Any
 
 from mcp_actions.agents.launch.preparing import Launch
 from mcp_actions.credentials.masking import mask
-from mcp_actions.errors import NotFound, OutcomeUnknown, SetupError, ToolError
+from mcp_actions.errors import OutcomeUnknown, SetupError, ToolError
 from mcp_actions.loop import WAIT_SLICE
 
 FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -31,8 +31,10 @@ def on_terminal(launch: Launch) -> int:
     return status if status >= 0 else 128 - status
 
 
-def headless(launch: Launch, prompt: str, *, timeout: float | None) -> str:
-    """Give the agent `prompt` on stdin, and return what it prints."""
+def headless(
+    launch: Launch, prompt: str, *, timeout: float | None, check: Callable[[], None]
+) -> str:
+    """Give the agent `prompt` on stdin, and return what it prints. `check` raises to stop it."""
     agent = launch.caller.name
     # Files, not pipes: a command that the agent left running cannot keep us waiting.
     with (
@@ -52,6 +54,7 @@ def headless(launch: Launch, prompt: str, *, timeout: float | None) -> str:
                         "did until then stands: see `mcp-actions log`.",
                         timed_out=True,
                     )
+                check()
                 time.sleep(WAIT_SLICE)
         finally:
             _stop_group(child)
@@ -111,8 +114,6 @@ def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     try:
         return subprocess.Popen(command, **options)
     except OSError as error:
-        if isinstance(error, FileNotFoundError) and os.sep not in command[0]:
-            raise NotFound(f"{command[0]} is not on PATH. Install it first.") from None
         raise SetupError(
             f"Cannot start {error.filename or command[0]}: {error.strerror}."
         ) from None

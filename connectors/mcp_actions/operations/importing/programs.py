@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mcp_actions.operations.importing.drafts import Draft
 from mcp_actions.operations.importing.variables import NAME
+from mcp_actions.operations.pasted_shapes import hide, spans
 from mcp_actions.registry.references import escape
 
 _BRIDGE = re.compile(r"mcp-remote(@[\w.^~-]+)?")
@@ -46,7 +47,10 @@ def _unwrap_bridge(draft: Draft, words: list[str]) -> bool:
             transport = _TRANSPORTS.get(value, "auto")
         else:
             return False
-    if env.keys() - used:
+    # A token that only its variable's name gives away would be saved in clear as a header.
+    tokens = [value for name, value in env.items() if spans(value, name)]
+    shown = " ".join(hide(value, name) for name, value in headers.items())
+    if env.keys() - used or any(token in shown for token in tokens):
         return False
     for key in ("command", "args", "env", "cwd"):
         draft.settings.pop(key, None)

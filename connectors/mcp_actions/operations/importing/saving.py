@@ -101,8 +101,10 @@ def _save(ws: Workspace, caller: Caller, draft: Draft) -> None:
     if module_name(draft.name) in map(module_name, ws.registry.servers):
         raise NameInUse(draft.name)
     if draft.only_in is not None:
-        draft.settings["only_projects"] = [_project(ws, caller, draft, draft.only_in, "only")]
-    draft.settings["off_in"] = [_project(ws, caller, draft, path, "not") for path in draft.off_in]
+        draft.settings["only_projects"] = [_project(ws, caller, draft, draft.only_in, "only in")]
+    draft.settings["off_in"] = [
+        _project(ws, caller, draft, path, "off in") for path in draft.off_in
+    ]
 
     saved = servers.add(ws, caller, draft.name, draft.settings)
     if not saved.server.enabled:
@@ -119,7 +121,7 @@ def _project(ws: Workspace, caller: Caller, draft: Draft, path: str, where: str)
     if name is None:
         name = unused(_plain(Path(path).name, "project"), ws.registry.projects.__contains__, "-")
         projects.add(ws, caller, name, path, must_exist=False)
-    draft.note(f"Agents get it {where} in project {name} ({path}).")
+    draft.note(f"For agents it is {where} project {name} ({path}).")
     return name
 
 

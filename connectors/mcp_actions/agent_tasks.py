@@ -1,0 +1,65 @@
+"""A coding agent as a step of a flow."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from mcp_actions.agents.launch.plans import Agent
+from mcp_actions.agents.launch.preparing import choose, launcher_for
+from mcp_actions.agents.launch.running import headless
+from mcp_actions.errors import InvalidArguments
+from mcp_actions.operations import projects
+from mcp_actions.runtime import enclosing
+from mcp_actions.runtime.workspaces import workspace_at
+from mcp_actions.workspace import find_root
+
+
+# An agent may write, so neither Prefect's default retries nor its cache apply.
+@task(task_run_name="run_agent {agent}", retries=0, cache_policy=NO_CACHE)
+def run_agent(
+    agent: Agent,
+    prompt: str,
+    *,
+    persona: str | None = None,
+    project: str | None = None,
+    only_ours: bool = False,
+    no_ask: bool = False,
+    args: Sequence[str] = (),
+    keep_env: Sequence[str] = (),
+    cwd: str | Path | None = None,
+    timeout: float | None = 3600,
+    workspace: str | Path | None = None,
+) -> str:
+    """Run a headless coding agent as the `workflow` audience, and return what it prints.
+
+    A tool set to Ask waits for a person in the inbox. Raises `ToolError` if the agent fails, and
+    `OutcomeUnknown` if it is stopped after `timeout` seconds. The other options are as for
+    `mcp-actions launch`.
+
+    Args:
+        args: More arguments for the agent, such as `["--model", "..."]`.
+        cwd: The agent's folder. The default is the project's, else the current one.
+    """
+    if isinstance(args, str) or isinstance(keep_env, str):
+        raise InvalidArguments('args and keep_env must be lists, such as ["--model", "small"].')
+    ws = workspace_at(find_root(Path(workspace) if workspace else None))
+    flow = enclosing.caller()
+    caller = replace(
+        flow, kind="agent", audience="workflow", persona=persona, project=project, no_ask=no_ask
+    )
+    folder = Path(cwd or (projects.folder_of(ws, project) if project else ".")).absolute()
+    launch = choose(
+        ws,
+        caller,
+        agent,
+        [*launcher_for(agent).headless, *args],
+        folder=folder,
+        only_ours=only_ours,
+        keep_env=keep_env,
+    )
+    for line in launch.summary():
+        enclosing.logger().info("%s", line)
+    return headless(launch, prompt, timeout=timeout, check=enclosing.raise_if_cancelled)

@@ -1,0 +1,58 @@
+import json
+
+import psutil
+
+
+def test_a_flow_runs_an_agent_as_the_workflow_audience(workspace, slack, scripted, prefect_api):
+    workspace.add("desk", scripted(), agents=True, audiences=["interactive"])
+    workspace.set("personas.reader.tools", ["mcp__slack__search", "mcp__desk__*"])
+    (workspace.root / "shop").mkdir()
+    workspace.set("projects.shop.path", "shop")
+
+    done = workspace.python(
+        """
+        from prefect import flow
+        from mcp_actions import run_agent
+
+        @flow
+        def triage():
+            run_agent("claude", "Sum up.", persona="reader", project="shop")
+            return run_agent("claude", "Sum up.", persona="reader", project="shop")
+
+        print(triage())
+        """,
+        env={
+            "PREFECT_API_URL": prefect_api,
+            "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "true",
+            "STAND_IN": json.dumps({"calls": [("slack", "search")]}),
+        },
+    )
+
+    seen = json.loads(done.stdout)
+    assert (seen["stdin"], seen["args"][-1]) == ("Sum up.", "-p")
+    assert seen["tools"] == ["mcp__slack__search"]
+    assert seen["cwd"] == str(workspace.root / "shop")
+    assert len(slack.calls()) == 2
+    assert "desk is withheld: it is not for the workflow audience" in done.stderr
+
+
+def test_an_agent_that_fails_or_overruns_is_an_error(workspace, temporary):
+    done = workspace.python(
+        """
+        import os
+        from mcp_actions import ActionError, run_agent
+
+        for script, timeout in ('{"status": 3}', None), ('{"wait": "running"}', 3):
+            os.environ["STAND_IN"] = script
+            try:
+                run_agent.fn("claude", "go", timeout=timeout)
+            except ActionError as error:
+                print(type(error).__name__, error)
+        """
+    )
+
+    failed, overran = done.stdout.splitlines()
+    assert failed == "ToolError claude ended with status 3: out of credit"
+    assert overran.startswith("OutcomeUnknown claude did not finish within 3 s")
+    assert not psutil.pid_exists(int((workspace.root / "running").read_text()))
+    assert not list(temporary.iterdir())
