@@ -22,8 +22,10 @@ import json
 import shlex
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
-import httpx
 import pytest
 
 from mcp_actions.caller import PERSON
@@ -42,9 +44,12 @@ BROWSER = shlex.join(
 
 def approve(link):
     """Play the person who opens `link` and agrees. Returns the address their browser is sent to."""
-    response = httpx.get(f"{link}&answer=allow")
-    assert response.is_redirect, response.text
-    return response.headers["Location"]
+    url = urlsplit(link)
+    with closing(HTTPConnection(url.netloc)) as browser:
+        browser.request("GET", f"{url.path}?{url.query}&answer=allow")
+        response = browser.getresponse()
+        assert response.status == 302, response.read()
+        return response.headers["Location"]
 
 
 def sign_in(workspace, name, ask=approve):

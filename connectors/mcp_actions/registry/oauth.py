@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from mcp_actions.registry.base import Record, Template, Text, mistake
 
@@ -75,6 +75,14 @@ class OAuth(Record):
     assume_pkce: bool = Field(
         False, description="For a provider that supports PKCE and does not advertise it."
     )
+
+    @field_validator("resource", mode="before")
+    @classmethod
+    def _check_resource(cls, resource: object) -> object:
+        # Ahead of the union, whose own error would name each of its members.
+        if isinstance(resource, str) or resource is False or resource is None:
+            return resource
+        raise mistake("must be text, or false to leave it out.")
 
     @property
     def unattended(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import aclosing, suppress
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -15,12 +16,15 @@ _MOST_BYTES = 256 * 1024  # what the SDK reads of a reply
 # Slack reports an outage as it does a refusal: status 200 with `ok: false`.
 _PASSING_TROUBLE = ("fatal_error", "internal_error", "ratelimited", "service_unavailable")
 
+# The SDK builds a client for each request, and reading the certificates takes 30 ms.
+_trusted = cache(httpx2.create_ssl_context)
+
 
 class OAuthClient(httpx2.AsyncClient):
     """`documents` collects the JSON objects that GET requests fetched, by their URL."""
 
     def __init__(self, documents: dict[httpx2.URL, Json] | None = None) -> None:
-        super().__init__(headers={"User-Agent": "mcp-actions"})
+        super().__init__(headers={"User-Agent": "mcp-actions"}, verify=_trusted())
         self.documents = {} if documents is None else documents
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

@@ -1,0 +1,305 @@
+"""A sign-in over time: renewed, refused, out of reach, and changed from another process."""
+
+import asyncio
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+from sqlalchemy import Engine, event, select
+
+from mcp_actions import loop
+from mcp_actions.credentials.masking import mask
+from mcp_actions.errors import KeyUnavailable, ServerUnavailable, SignInRequired
+from mcp_actions.store.grants import grants
+from tests.support.authorization import sign_in
+from tests.support.scripted import tool, wait_until
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """Move the wall clock of this process, which the provider shares."""
+    real = time.time
+    return lambda seconds: monkeypatch.setattr(time, "time", lambda: real() + seconds)
+
+
+def stored(workspace):
+    with workspace.open().store.read() as connection:
+        return sorted(connection.execute(select(grants)))
+
+
+@pytest.mark.parametrize(
+    ("transport", "era"), [("http", "legacy"), ("http", "modern"), ("sse", "legacy")]
+)
+def test_a_token_is_renewed_in_the_middle_of_a_run(crm, skip_ahead, transport, era):
+    crm = crm(transport=transport, era=era)
+    crm.sign_in()
+    crm.call()
+    skip_ahead(4000)
+    crm.call()
+    crm.provider.end_access_tokens()
+    crm.call()
+
+    assert len(set(crm.server.tokens())) == len(crm.server.calls()) == 3
+    assert len(crm.provider.refreshes()) == 2
+
+
+def test_calls_side_by_side_share_one_refresh(crm):
+    crm = crm()
+    crm.sign_in()
+    crm.call()
+    crm.provider.end_access_tokens()
+
+    async def twenty():
+        await asyncio.gather(*(crm.request() for _ in range(20)))
+
+    loop.run(twenty())
+    assert (len(crm.server.calls()), len(crm.provider.refreshes())) == (21, 1)
+
+
+def test_a_new_process_refreshes_at_the_stored_endpoint_f19(workspace, crm):
+    crm = crm(token_path="/oauth/v3/token", token_padding=6000)
+    crm.sign_in_expired()
+    before = len(crm.provider.requests)
+    workspace.cli("call", "crm", "post")
+
+    assert [path for path, _ in crm.provider.requests[before:]] == ["/oauth/v3/token"]
+    assert len(crm.server.tokens()[0]) > 6000
+
+
+@pytest.mark.parametrize(
+    "outage",
+    [
+        (503, {}),
+        (500, "Oops"),
+        (429, {}),
+        (200, "<html>Back soon</html>"),
+        (200, {"ok": False, "error": "service_unavailable"}),
+    ],
+)
+def test_an_outage_is_not_a_rejection_however_long_it_lasts_f19(crm, skip_ahead, outage):
+    crm = crm()
+    crm.sign_in_expired()
+    crm.provider.token_answer = outage
+    for seconds in (0, 600):
+        skip_ahead(seconds)
+        with pytest.raises(ServerUnavailable, match="sign-in service of crm is unavailable"):
+            loop.run(crm.request())
+    assert (crm.state().status, crm.inbox()) == ("signed_in", [])
+
+    crm.provider.token_answer = None
+    skip_ahead(700)
+    crm.call()
+
+
+def test_a_revoked_grant_fails_at_once_until_the_next_login_f20(crm, each_database):
+    crm = crm()
+    crm.sign_in()
+    crm.call()
+    crm.provider.revoke_everything()
+
+    for _ in range(3):
+        with pytest.raises(SignInRequired, match="`mcp-actions login crm`") as refused:
+            crm.call("search")
+        assert not any(token in str(refused.value) for token in crm.provider.issued)
+    assert len(crm.provider.refreshes()) == len(crm.provider.received("/authorize")) == 1
+    assert (crm.state().text, crm.inbox()) == ("Sign-in failed", ["Sign in to crm again"])
+    assert "is not active" in crm.state().reason
+
+    crm.sign_in()
+    assert (crm.state().status, crm.inbox()) == ("signed_in", [])
+    crm.call()
+
+
+def test_a_server_that_refuses_new_tokens_is_not_asked_for_ever(crm):
+    crm = crm()
+    crm.sign_in()
+    crm.call()
+    crm.server.refuse_all = True
+    with pytest.raises(SignInRequired, match="also refused a new access token"):
+        crm.call()
+    assert (len(crm.provider.refreshes()), crm.state().status) == (1, "failed")
+
+    crm.server.refuse_all = False
+    crm.call()
+    assert (crm.state().status, crm.inbox()) == ("signed_in", [])
+
+
+def test_a_refusal_that_a_login_overtook_marks_nothing(crm):
+    crm = crm()
+    crm.sign_in_expired()
+    crm.provider.revoke_everything()
+    usual, held = crm.provider.may_answer, threading.Event()
+    crm.provider.may_answer = held
+    call = loop.Job(crm.request())
+    wait_until(crm.provider.refreshes)
+    crm.provider.may_answer = usual
+    crm.sign_in()
+    held.set()
+
+    call.future.result()
+    assert (crm.state().status, crm.inbox()) == ("signed_in", [])
+
+
+def test_a_login_and_a_logout_elsewhere_reach_a_running_process(crm):
+    crm = crm(revocation=False, public=["initialize", "notifications/initialized"])
+    with pytest.raises(SignInRequired, match="needs a sign-in"):
+        crm.call()
+    assert (crm.state().text, crm.inbox()) == ("Not signed in", [])
+
+    crm.sign_in()
+    crm.call()
+    crm.provider.account = "grace@example.com"
+    crm.sign_in()
+
+    def caller():
+        with suppress(SignInRequired):
+            crm.call()
+            return crm.provider.grant_of(crm.server.tokens()[-1].split()[1]).account
+        return None
+
+    wait_until(lambda: caller() == "grace@example.com", 10)
+    crm.sign_out()
+    wait_until(lambda: caller() is None, 10)
+
+
+def test_a_tool_that_needs_more_scopes_gets_them_at_the_next_login(crm):
+    crm = crm(needs={"post": "write"})
+    crm.sign_in()
+    with pytest.raises(SignInRequired, match=r"more permissions for this \(write\)"):
+        crm.call("post")
+    crm.call("search")
+    assert (crm.state().status, crm.inbox()) == ("signed_in", ["Sign in to crm again"])
+
+    crm.sign_in()
+    crm.call("post")
+    assert {"read", "write"} <= set(crm.provider.received("/authorize")[-1]["scope"].split())
+    assert not crm.inbox() and not crm.provider.refreshes()
+
+
+def test_a_server_cannot_widen_scopes_that_a_person_set(crm):
+    crm = crm({"scopes": ["read"]}, needs={"post": "write"})
+    crm.sign_in()
+    with pytest.raises(SignInRequired, match=r"oauth\.scopes"):
+        crm.call("post")
+    crm.sign_in()
+    assert crm.provider.received("/authorize")[-1]["scope"] == "read"
+
+
+def test_two_names_are_two_accounts(workspace, crm):
+    crm = crm()
+    crm.sign_in()
+    workspace.add("other", crm.server, oauth=True)
+    ws = workspace.open()
+    assert ws.sign_ins.state(ws.registry.server("other")).status == "signed_out"
+
+    crm.provider.account = "grace@example.com"
+    assert sign_in(workspace, "other").account == "grace@example.com"
+    crm.sign_out()
+    assert ws.sign_ins.state(ws.registry.server("other")).account == "grace@example.com"
+
+
+@pytest.mark.parametrize("kept_in", ["registry", "environment", "secret"])
+def test_a_token_never_follows_the_name_to_another_address(
+    workspace, crm, protected, monkeypatch, kept_in
+):
+    crm = crm()
+    elsewhere = protected(provider=crm.provider)
+
+    def point_at(server):
+        url = {"environment": "${CRM_URL}", "secret": "${secret:url}"}.get(kept_in, server.url)
+        monkeypatch.setenv("CRM_URL", server.url)
+        workspace.open().secrets.set("url", server.url)
+        workspace.set("servers.crm.url", url)
+        crm.running = workspace.open()
+
+    point_at(crm.server)
+    crm.sign_in()
+    point_at(elsewhere)
+    with pytest.raises(SignInRequired, match="needs a sign-in"):
+        crm.call()
+    assert {refusal["token"] for refusal in elsewhere.events("refused")} == {""}
+    assert crm.state().status == "signed_out"
+
+    point_at(crm.server)
+    crm.call()
+    assert crm.state().status == "signed_in"
+    if kept_in != "registry":
+        point_at(elsewhere)
+    assert crm.sign_out().revoked
+    assert not stored(workspace)
+
+
+def test_a_wrong_key_is_named_and_changes_nothing(workspace, crm, monkeypatch):
+    monkeypatch.setenv("MCP_ACTIONS_KEY", "right" * 8)
+    crm = crm()
+    crm.sign_in()
+    before = stored(workspace)
+
+    monkeypatch.setenv("MCP_ACTIONS_KEY", "wrong" * 8)
+    for attempt in (crm.call, crm.sign_in, crm.sign_out):
+        with pytest.raises(KeyUnavailable):
+            attempt()
+    assert (crm.state().status, crm.inbox(), stored(workspace)) == ("signed_in", [], before)
+
+    monkeypatch.setenv("MCP_ACTIONS_KEY", "right" * 8)
+    crm.call()
+
+
+def test_a_refresh_survives_a_key_rotation_in_its_midst(workspace, crm):
+    crm = crm()
+    crm.sign_in_expired()
+    crm.provider.may_answer.clear()
+    call = loop.Job(crm.request())
+    wait_until(crm.provider.refreshes)
+    workspace.open().vault.rotate()
+    crm.provider.may_answer.set()
+    call.future.result()
+
+    crm.running = workspace.open()
+    crm.call()
+    assert len(crm.provider.refreshes()) == 1
+
+
+def test_every_token_is_masked_from_then_on(crm):
+    crm = crm(auth_methods=["client_secret_post"])
+    crm.sign_in_expired()
+    crm.call()
+    assert {mask(token) for token in crm.provider.issued} == {"***"}
+
+
+def test_calls_do_not_each_ask_the_database(crm):
+    crm = crm()
+    crm.sign_in()
+    crm.call()
+    queries = []
+
+    def count(connection, cursor, statement, *rest):
+        if "sign_ins" in statement or "grants" in statement:
+            queries.append(statement)
+
+    event.listen(Engine, "before_cursor_execute", count)
+    started = time.monotonic()
+    for _ in range(100):
+        crm.call()
+    event.remove(Engine, "before_cursor_execute", count)
+    assert len(queries) <= 1 + time.monotonic() - started
+
+
+def test_a_server_with_no_sign_in_needs_neither_key_nor_database(workspace, scripted, home):
+    workspace.add("open", scripted([tool("search")], "http"))
+    loaded = workspace.python("""
+        import sys
+        from mcp_actions import loop
+        from mcp_actions.caller import PERSON
+        from mcp_actions.workspace import Workspace, find_root
+
+        ws = Workspace(find_root(None))
+        server = ws.registry.server("open")
+        assert ws.sign_ins.state(server).status == "not_needed"
+        assert "mcp" not in sys.modules
+        loop.run(ws.pool.listing(server, PERSON))
+        print("sqlalchemy" in sys.modules)
+    """)
+    assert loaded.stdout == "False\n"
+    assert not list(home.glob("*.key"))

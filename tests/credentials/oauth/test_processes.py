@@ -1,0 +1,183 @@
+"""Many processes on one sign-in, some of which end badly."""
+
+import os
+import pty
+import subprocess
+import sys
+import threading
+import time
+from concurrent import futures
+
+import pytest
+
+from mcp_actions import loop
+from mcp_actions.errors import SignInRequired
+from tests.support.authorization import BROWSER, login
+from tests.support.scripted import wait_until
+
+PRELUDE = """
+import os, sys, time
+from mcp_actions import loop
+from mcp_actions.caller import PERSON
+from mcp_actions.calls.records import Call
+from mcp_actions.workspace import Workspace, find_root
+
+def call(**options):
+    return Workspace(find_root(None)).calls.call(Call("crm", "post", {}, PERSON, **options))
+"""
+
+CROWD = f"""{PRELUDE}
+import multiprocessing
+import mcp_actions.credentials.oauth.grant, mcp_actions.upstream.pool  # once, not in each child
+
+def worker(number):
+    if "MCP_ACTIONS_DATABASE_URL" in os.environ:
+        os.environ["MCP_ACTIONS_HOME"] += f"-{{number}}"
+    together.wait()
+    loop.run(call())
+
+forking = multiprocessing.get_context("fork")
+together = forking.Barrier(int(sys.argv[1]))
+workers = [forking.Process(target=worker, args=[number]) for number in range(together.parties)]
+for process in workers:
+    process.start()
+for process in workers:
+    process.join()
+print([process.exitcode for process in workers].count(0))
+"""
+
+LEASE = 75  # seconds; docs/sign-in.md promises this
+
+
+def start(workspace, code, **options):
+    command = [sys.executable, workspace.script(code)]
+    return subprocess.Popen(command, env=workspace.environment(), text=True, **options)
+
+
+def test_a_crowd_meets_an_expired_token_with_one_refresh_f18(
+    workspace, crm, each_database, monkeypatch
+):
+    size = 16 if each_database == "postgres" else 8
+    monkeypatch.setenv("MCP_ACTIONS_KEY", "shared by all workers, through their secrets")
+    crm = crm(token_delay=1)
+    crm.sign_in_expired()
+
+    done = workspace.python(CROWD, size)
+    assert done.stdout == f"{size}\n", done.stderr
+    assert len(crm.provider.refreshes()) == 1
+    assert (len(crm.server.calls()), len(set(crm.server.tokens()))) == (size, 1)
+
+
+def test_a_caller_that_gives_up_and_exits_still_saves_the_new_token_f18(workspace, crm):
+    crm = crm()
+    crm.sign_in_expired()
+    crm.provider.may_answer.clear()
+    code = f"""{PRELUDE}
+job = loop.Job(call())
+input()
+job.cancel()
+print(type(job.future.exception()).__name__, flush=True)
+"""
+    with start(workspace, code, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        wait_until(crm.provider.refreshes)
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "CancelledError\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        crm.provider.may_answer.set()
+    assert not crm.server.calls()
+
+    crm.call()
+    assert len(crm.provider.refreshes()) == 1
+
+
+@pytest.mark.parametrize("spent", [False, True], ids=["never arrived", "already spent"])
+def test_after_kill_9_of_the_refresher_the_wait_is_bounded(
+    workspace, crm, postgres_url, monkeypatch, spent
+):
+    monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", postgres_url)
+    crm = crm()
+    crm.sign_in_expired()
+    crm.provider.may_answer.clear()
+    with start(workspace, f"{PRELUDE}\nloop.run(call())") as refresher:
+        wait_until(crm.provider.refreshes)
+        refresher.kill()
+    if spent:
+        issued = len(crm.provider.issued)
+        crm.provider.may_answer.set()
+        wait_until(lambda: len(crm.provider.issued) > issued)
+    else:
+        crm.provider.may_answer = threading.Event()  # the first request stays held for good
+        crm.provider.may_answer.set()
+
+    waiting = loop.Job(crm.request())
+    assert not futures.wait([waiting.future], 1).done
+    assert len(crm.provider.refreshes()) == 1
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + LEASE)
+
+    if spent:
+        assert isinstance(waiting.future.exception(20), SignInRequired)
+        crm.sign_in()
+    else:
+        waiting.future.result(20)
+    crm.call()
+    assert len(crm.provider.refreshes()) == 2
+
+
+FLOW = """
+from prefect import flow
+from catalog import crm
+
+@flow(persist_result=True, log_prints=True)
+def report():
+    print(crm.search(query="news").text)
+    return crm.post(text="hello").text
+
+report()
+"""
+
+
+def test_a_flow_leaves_no_token_in_clear_and_never_asks_when_revoked_f20(
+    workspace, crm, home, prefect_api, prefect_home, tmp_path
+):
+    secrets = ["app-secret-7f3a9c", "key-in-url-51d0e2"]
+    crm = crm(
+        {"client_id": "app", "client_secret": "${secret:app}", "scopes": ["openid"]},
+        suffix="?key=${secret:key}",
+        clients={"app": secrets[0]},
+    )
+    for name, value in zip(("app", "key"), secrets, strict=True):
+        workspace.open().secrets.set(name, value)
+    env = {
+        "PREFECT_API_URL": prefect_api,
+        "PREFECT_HOME": str(tmp_path / "prefect"),
+        "PREFECT_LOGGING_LEVEL": "DEBUG",
+        "BROWSER": BROWSER,
+    }
+    signed_in = login(workspace, "crm")
+    crm.provider.end_access_tokens()
+    ran = workspace.python(FLOW, env=env)
+    assert [call["name"] for call in crm.server.calls()] == ["search", "post"]
+
+    crm.provider.revoke_everything()
+    keyboard, terminal = pty.openpty()
+    refused = subprocess.run(
+        [sys.executable, workspace.script(FLOW)],
+        env=workspace.environment(env),
+        stdin=terminal,
+        capture_output=True,
+        text=True,
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    assert "SignInRequired" in refused.stderr and "mcp-actions login crm" in refused.stderr
+    assert (len(crm.provider.received("/authorize")), len(crm.provider.refreshes())) == (1, 2)
+
+    files = [path for top in (tmp_path, home, prefect_home) for path in top.rglob("*")]
+    haystacks = {path: path.read_bytes() for path in files if path.is_file()}
+    for done in (signed_in, ran, refused):
+        haystacks[done.stderr[:80]] = (done.stdout + done.stderr).encode()
+    assert any(b"mcp-actions login crm" in haystacks.get(db, b"") for db in prefect_home.iterdir())
+    needles = [needle.encode() for needle in secrets + crm.provider.issued]
+    assert not [(where, n) for where, hay in haystacks.items() for n in needles if n in hay]
