@@ -1,12 +1,168 @@
-"""The tables of the first release."""
+"""The tables of the first release. A later change goes in a new revision, never here."""
 
+import sqlalchemy as sa
 from alembic import op
-
-from mcp_actions.store.schema import whole_schema
 
 revision = "0001"
 down_revision = None
 
+SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
 
 def upgrade() -> None:
-    whole_schema().create_all(op.get_bind())
+    _database()
+    _credentials()
+    _inbox_and_journal()
+    _call_log()
+
+
+def _database() -> None:
+    op.create_table(
+        "store_identity",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("identity", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "key_record",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("kept_in", sa.Text, nullable=False),
+        sa.Column("data_keys", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "seen_listings",
+        sa.Column("source", sa.Text, primary_key=True),
+        sa.Column("server", sa.Text, nullable=False),
+        sa.Column("listed_at", sa.Double),
+        sa.Column("error", sa.Text),
+        sa.Column("listing", sa.LargeBinary),
+    )
+
+
+def _credentials() -> None:
+    op.create_table(
+        "secrets",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("sealed", sa.LargeBinary, nullable=False),
+        sa.Column("projects", sa.JSON, nullable=False),
+        sa.Column("personas", sa.JSON, nullable=False),
+        sa.Column("pasted", sa.Boolean, nullable=False),
+        sa.Column("updated_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "secret_uses",
+        sa.Column("id", SERIAL, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("time", sa.Double, nullable=False, index=True),
+        sa.Column("server", sa.Text),
+        sa.Column("caller", sa.Text, nullable=False),
+        sa.Column("project", sa.Text),
+        sa.Column("persona", sa.Text),
+        sa.Column("flow_run", sa.Text),
+    )
+    op.create_index("ix_secret_uses_name", "secret_uses", ["name", "time"])
+    op.create_table(
+        "grants",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("entry", sa.Text, nullable=False, index=True),
+        sa.Column("server", sa.Text, nullable=False),
+        sa.Column("value", sa.LargeBinary, nullable=False),
+        sa.Column("version", sa.Text, nullable=False),
+        sa.Column("expires_at", sa.Double),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("entry", sa.Text, nullable=False, index=True),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("login", sa.Text, nullable=False),
+        sa.Column("account", sa.Text),
+        sa.Column("issuer", sa.Text),
+        sa.Column("reason", sa.Text),
+        sa.Column("challenge", sa.Text),
+        sa.Column("changed_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "api_tokens",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("caller", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+
+
+def _inbox_and_journal() -> None:
+    op.create_table(
+        "inbox",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("title", sa.Text, nullable=False),
+        sa.Column("detail", sa.Text, nullable=False),
+        sa.Column("server", sa.Text),
+        sa.Column("tool", sa.Text),
+        sa.Column("sealed", sa.LargeBinary),
+        sa.Column("listed", sa.Boolean, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double),
+        sa.Column("answer", sa.Text),
+        sa.Column("answered_by", sa.Text),
+        sa.Column("settled_at", sa.Double),
+        sa.Column("spent_at", sa.Double),
+    )
+    op.create_index("ix_inbox_age", "inbox", ["settled_at", "expires_at"])
+    op.create_index("ix_inbox_key", "inbox", ["kind", "key"])
+    unsettled = sa.text("settled_at IS NULL")
+    op.create_index(
+        "ix_inbox_open",
+        "inbox",
+        ["kind", "key"],
+        unique=True,
+        sqlite_where=unsettled,
+        postgresql_where=unsettled,
+    )
+    op.create_table(
+        "journal",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("run", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("tries", sa.Text, nullable=False),
+        sa.Column("server", sa.Text, nullable=False),
+        sa.Column("tool", sa.Text, nullable=False),
+        sa.Column("arguments", sa.LargeBinary),
+        sa.Column("result", sa.LargeBinary),
+        sa.Column("resolution", sa.Text),
+        sa.Column("inbox_id", sa.Text),
+        sa.Column("settled_at", sa.Double, index=True),
+    )
+    op.create_index("ix_journal_write", "journal", ["run", "digest", "id"])
+
+
+def _call_log() -> None:
+    op.create_table(
+        "calls",
+        sa.Column("id", SERIAL, primary_key=True),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("caller", sa.Text, nullable=False),
+        sa.Column("flow_run", sa.Text),
+        sa.Column("server", sa.Text, nullable=False),
+        sa.Column("tool", sa.Text, nullable=False),
+        sa.Column("decision", sa.Text, nullable=False),
+        sa.Column("duration", sa.Double, nullable=False),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("failed", sa.Boolean, nullable=False),
+    )
+    op.create_index("ix_calls_time", "calls", ["time", "id"])
+    for name in ("server", "tool", "caller", "flow_run", "outcome", "failed"):
+        op.create_index(f"ix_calls_{name}", "calls", [name, "time", "id"])
+    op.create_table(
+        "call_totals",
+        sa.Column("per", sa.Text, primary_key=True),
+        sa.Column("step", sa.Integer, primary_key=True),
+        sa.Column("start", sa.BigInteger, primary_key=True),
+        sa.Column("server", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("errors", sa.BigInteger, nullable=False),
+        sa.Column("seconds", sa.Double, nullable=False),
+        *(sa.Column(f"bucket_{number}", sa.BigInteger, nullable=False) for number in range(16)),
+    )
