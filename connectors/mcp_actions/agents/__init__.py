@@ -1,0 +1,1 @@
+"""Front ends for agents: the gateway, and launchers that inject it."""

@@ -1,0 +1,73 @@
+"""Input schemas as model APIs take them: one that they refuse fails an agent's whole turn."""
+
+from typing import Any
+
+from mcp_actions.files import Json
+
+_CHOICES = ("anyOf", "oneOf")
+_NOT_AT_ROOT = frozenset({*_CHOICES, "allOf", "$ref", "not", "enum", "const"})
+
+
+def plain_object(schema: Json) -> Json:
+    """`schema` with a plain object at its root, accepting at least what it accepted.
+
+    Only the listing is loosened: arguments are still checked against the original.
+    """
+    if schema.get("type") == "object" and _NOT_AT_ROOT.isdisjoint(schema):
+        return schema
+    properties, required = _shape(schema, schema, set())
+    # Which keys count as evaluated depends on the branches, which are going.
+    dropped = {*_NOT_AT_ROOT, "unevaluatedProperties", "required"}
+    plain = {key: value for key, value in schema.items() if key not in dropped}
+    plain |= {"type": "object", "properties": properties}
+    return plain | {"required": required} if required else plain
+
+
+def _shape(node: Any, root: Json, followed: set[str]) -> tuple[Json, list[str]]:
+    """The properties that `node` describes, and those that it always requires."""
+    if not isinstance(node, dict):
+        return {}, []
+    own = node.get("properties")
+    properties = dict(own) if isinstance(own, dict) else {}
+    required = [name for name in _items(node, "required") if isinstance(name, str)]
+
+    parts = [_shape(part, root, followed) for part in _items(node, "allOf")]
+    if isinstance(reference := node.get("$ref"), str) and reference not in followed:
+        followed.add(reference)  # once each, which ends cycles and bounds the work
+        parts.append(_shape(_resolve(reference, root), root, followed))
+    for keyword in _CHOICES:
+        if branches := [_shape(branch, root, followed) for branch in _items(node, keyword)]:
+            parts.append(_either(branches))
+
+    for more, also_required in parts:
+        properties |= {name: value for name, value in more.items() if name not in properties}
+        required += also_required
+    return properties, list(dict.fromkeys(required))
+
+
+def _either(branches: list[tuple[Json, list[str]]]) -> tuple[Json, list[str]]:
+    variants: dict[str, list[Any]] = {}
+    for properties, _ in branches:
+        for name, variant in properties.items():
+            if variant not in variants.setdefault(name, []):
+                variants[name].append(variant)
+    merged = {
+        name: all_[0] if len(all_) == 1 else {"anyOf": all_} for name, all_ in variants.items()
+    }
+    always = [name for name in branches[0][1] if all(name in names for _, names in branches)]
+    return merged, always
+
+
+def _resolve(reference: str, root: Json) -> Any:
+    if not reference.startswith("#/"):
+        return None
+    node: Any = root
+    for step in reference[2:].split("/"):
+        key = step.replace("~1", "/").replace("~0", "~")
+        node = node.get(key) if isinstance(node, dict) else None
+    return node
+
+
+def _items(node: Json, keyword: str) -> list[Any]:
+    value = node.get(keyword)
+    return value if isinstance(value, list) else []
