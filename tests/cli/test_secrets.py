@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mcp_actions.errors import InvalidSettings
+from mcp_actions.errors import InvalidSettings, NotFound
 from tests.support.scripted import tool
 
 
@@ -71,6 +71,14 @@ def test_bad_value_leaves_the_old_one(workspace, value, complaint):
     with pytest.raises(InvalidSettings, match=complaint):
         secrets.set("a", value)
     assert secrets.get("a") == "old value"
+
+
+def test_limits_change_without_the_value(stored):
+    stored.secrets.set("a", "value", projects=["shop"])
+    secret = stored.secrets.limit("a", projects=[], personas=["ops"])
+    assert (secret.projects, secret.personas, stored.secrets.get("a")) == ((), ("ops",), "value")
+    with pytest.raises(NotFound):
+        stored.secrets.limit("b", projects=[], personas=[])
 
 
 def test_pasted_mark_lasts_until_the_value_changes(stored):

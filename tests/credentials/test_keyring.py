@@ -4,10 +4,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack
 
 import pytest
 
+from mcp_actions.credentials import key_places
+from mcp_actions.errors import KeyUnavailable
 from tests.support.scripted import wait_until
 
 TOKEN = "t0k" * 2_048
@@ -115,6 +118,19 @@ def test_long_token_is_kept_whole_beside_a_small_keyring_f22(workspace, home):
     workspace.cli("secret", "set", "a", input=TOKEN, env=env)
     assert workspace.python(READ, env=env).stdout.strip() == TOKEN
     assert not list(home.glob("*.key"))
+
+
+def test_keyring_that_hangs_is_waited_for_once(workspace, home, monkeypatch):
+    workspace.open().secrets.set("a", "value")
+    next(home.glob("*.key")).unlink()
+    dialog = threading.Event()
+    monkeypatch.setattr("keyring.get_password", lambda *_: dialog.wait() and None)
+    monkeypatch.setattr(key_places, "_KEYRING_WAIT", 0.05)
+    monkeypatch.setattr(key_places, "_unanswered", [])
+    for complaint in ("did not answer in", "has still not answered"):
+        with pytest.raises(KeyUnavailable, match=complaint):
+            workspace.open().secrets.get("a")
+    dialog.set()
 
 
 def test_keyring_that_keeps_nothing_is_not_trusted_with_the_key(workspace):

@@ -16,7 +16,8 @@ values = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size
 
 @pytest.fixture(autouse=True)
 def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(masking, "_forms_by_value", {})
+    monkeypatch.setattr(masking, "_lasting", {})
+    monkeypatch.setattr(masking, "_passing", {})
     monkeypatch.setattr(masking, "_forms", ())
 
 
@@ -154,6 +155,14 @@ def test_every_spelling_of_a_value_is_masked(value):
     masking.remember(value)
     for form in (value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1]):
         assert masking.mask(form) == "***"
+
+
+def test_stream_of_access_tokens_does_not_push_a_secret_out(ws, monkeypatch):
+    monkeypatch.setattr(masking, "_MOST_PASSING", 2)
+    ws.secrets.set("a", "stored-value")
+    for token in ("token-1", "token-2", "token-3"):
+        masking.remember(token)
+    assert masking.mask("stored-value token-1 token-3") == "*** token-1 ***"
 
 
 def test_overlapping_values_and_lines_of_a_key_are_masked():

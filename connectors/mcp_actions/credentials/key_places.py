@@ -27,6 +27,8 @@ _SHORTEST_KEY = 32  # it is not stretched as a password would be
 _KEYRING_WAIT = 30.0  # time to answer an unlock dialog; a job with nobody there must not hang
 _HOW_TO_COPY = f"set {KEY_VARIABLE} to what `mcp-actions key export` prints where the key works"
 
+_unanswered: list[Future[str | None]] = []  # so that fifty servers do not each wait in turn
+
 
 @dataclass(frozen=True, slots=True)
 class Key:
@@ -34,7 +36,7 @@ class Key:
     place: Place
 
     def __post_init__(self) -> None:
-        masking.remember(self.text)
+        masking.remember(self.text, lasting=True)
 
     @property
     def fingerprint(self) -> str:
@@ -133,6 +135,8 @@ def _ask_keyring(question: Callable[[Any], str | None]) -> str | None:
     import keyring
     from keyring.errors import KeyringLocked, NoKeyringError
 
+    if not all(earlier.done() for earlier in _unanswered):
+        raise _KeyringFailed("has still not answered (is it locked?)")
     answer: Future[str | None] = Future()
 
     def ask() -> None:
@@ -147,6 +151,7 @@ def _ask_keyring(question: Callable[[Any], str | None]) -> str | None:
     except KeyringLocked:
         raise _KeyringFailed("is locked") from None
     except TimeoutError:
+        _unanswered[:] = [answer]
         raise _KeyringFailed(f"did not answer in {_KEYRING_WAIT:g} s (is it locked?)") from None
     except NoKeyringError:
         raise _KeyringFailed("cannot be reached (no D-Bus session, or none installed)") from None

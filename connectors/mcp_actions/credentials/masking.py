@@ -9,26 +9,32 @@ MASK = "***"
 
 _SHORTEST = 4  # masking "1" or "on" everywhere would garble messages and hide nothing
 _SHORTEST_LINE = 16  # of a value with several lines; skips the braces of a JSON key file
-_MOST_VALUES = 2_000  # a long-lived process sees a new access token every hour
+_MOST_PASSING = 2_000  # a long-lived process sees a new access token every hour
 
 _lock = threading.Lock()
-_forms_by_value: dict[str, set[str]] = {}
+_lasting: dict[str, set[str]] = {}
+_passing: dict[str, set[str]] = {}
 _forms: tuple[str, ...] = ()
 
 
-def remember(value: str) -> None:
-    """Mask `value` from now on, also where it is URL-encoded, JSON-escaped or quoted by Python."""
+def remember(value: str, *, lasting: bool = False) -> None:
+    """Mask `value` from now on, also where it is URL-encoded, JSON-escaped or quoted by Python.
+
+    Unless it is `lasting`, it is forgotten once many newer values have come.
+    """
     global _forms
     value = value.strip()
     if len(value) < _SHORTEST:
         return
     with _lock:
-        known = _forms_by_value.pop(value, None)
-        _forms_by_value[value] = known or _spellings(value)
-        if len(_forms_by_value) > _MOST_VALUES:
-            del _forms_by_value[next(iter(_forms_by_value))]
+        if value in _lasting:
+            return
+        known = _passing.pop(value, None)
+        (_lasting if lasting else _passing)[value] = known or _spellings(value)
+        if len(_passing) > _MOST_PASSING:
+            del _passing[next(iter(_passing))]
         if known is None:
-            _forms = tuple(set().union(*_forms_by_value.values()))
+            _forms = tuple(set().union(*_lasting.values(), *_passing.values()))
 
 
 def mask(text: str) -> str:

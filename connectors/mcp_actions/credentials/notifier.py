@@ -1,5 +1,6 @@
 """Tells people of new inbox items, through Apprise."""
 
+import concurrent.futures.thread  # noqa: F401 - Apprise needs it, and it cannot load during exit
 import logging
 from collections.abc import Callable, Sequence
 
@@ -48,8 +49,8 @@ def _deliver(url: str, title: str, body: str) -> str | None:
 
     # Its messages quote addresses, tokens and all.
     logging.getLogger("apprise").disabled = True
-    # Its thread pool cannot start while the process is exiting.
-    services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    # Either setting would need a thread pool, which takes no work once the process is exiting.
+    services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
     if not services.add(url):
         return "Apprise does not understand it."
     if not services.notify(body, title, body_format=apprise.NotifyFormat.TEXT):

@@ -62,6 +62,8 @@ class _Filling:
         }
         changes["headers"] = {name: self._header(name, t) for name, t in server.headers.items()}
         changes["url"] = server.url and self._url(server.url)
+        if server.command and not changes["command"]:
+            raise self._refusal(find(server.command)[0], "With it, `command` is empty.")
         return server.model_copy(update=changes)
 
     def text(self, text: str) -> str:
@@ -122,7 +124,7 @@ class _Filling:
                 reference, "Prefect blocks cannot be read here. Use ${secret:NAME} instead."
             )
         value = RESOLVERS[reference.source](reference.name)
-        masking.remember(value)
+        masking.remember(value, lasting=True)
         return value
 
     def _secret(self, reference: Reference) -> str:
@@ -150,7 +152,7 @@ class _Filling:
             )
         is_long = len(value) >= _SHORTEST_UNNAMED_SECRET and not _PLAIN_VARIABLE.fullmatch(name)
         if is_long or _SECRET_VARIABLE.search(name):
-            masking.remember(value)
+            masking.remember(value, lasting=True)
         return value
 
     def _refusal(self, reference: Reference, reason: str) -> MissingReference:

@@ -77,18 +77,26 @@ class Secrets:
         from mcp_actions.store import secrets as table
 
         data = _checked(name, value)
-        masking.remember(value)
+        masking.remember(value, lasting=True)
         self._vault.ensure()
         earlier = self._find(name)
         if earlier and earlier.pasted and not pasted:
             with suppress(KeyUnavailable):  # the key is good, so the old value is damaged
                 pasted = self._value(earlier) == value
-        given = {"projects": projects, "personas": personas}
-        scope = {kind: sorted({*names}) for kind, names in given.items() if names is not None}
+        scope = _scope(projects, personas)
         sealed = self._vault.seal(data, f"secret {name}")
         with self._store.transaction() as connection:
             table.save(connection, name, sealed=sealed, pasted=pasted, **scope)
-            return next(_describe(r) for r in table.with_last_use(connection) if r.name == name)
+            return _describe(table.with_last_use(connection, name)[0])
+
+    def limit(self, name: str, *, projects: Sequence[str], personas: Sequence[str]) -> Secret:
+        """Replace the limits and keep the value. Needs no key."""
+        from mcp_actions.store import secrets as table
+
+        with self._store.transaction() as connection:
+            if _is_name(name) and table.change(connection, name, **_scope(projects, personas)):
+                return _describe(table.with_last_use(connection, name)[0])
+        raise self._not_found(name)
 
     def get(self, name: str, caller: Caller | None = None) -> str:
         """The value, if its limits let `caller` have it. Records no use."""
@@ -99,7 +107,7 @@ class Secrets:
             _check_limit(name, "project", row.projects, caller.project)
             _check_limit(name, "persona", row.personas, caller.persona)
         value = self._value(row)
-        masking.remember(value)
+        masking.remember(value, lasting=True)
         return value
 
     def list(self) -> builtins.list[Secret]:
@@ -187,6 +195,11 @@ def _checked(name: str, value: str) -> bytes:
             field="value",
         )
     return data
+
+
+def _scope(projects: Sequence[str] | None, personas: Sequence[str] | None) -> dict[str, list[str]]:
+    given = {"projects": projects, "personas": personas}
+    return {kind: sorted(set(names)) for kind, names in given.items() if names is not None}
 
 
 def _check_limit(name: str, kind: str, allowed: Sequence[str], actual: str | None) -> None:

@@ -21,6 +21,13 @@ def set_secret(
     return ws.secrets.set(name, value, projects=projects, personas=personas)
 
 
+def set_limits(
+    ws: Workspace, caller: Caller, name: str, *, projects: Sequence[str], personas: Sequence[str]
+) -> Secret:
+    caller.require_admin()
+    return ws.secrets.limit(name, projects=projects, personas=personas)
+
+
 def list_secrets(ws: Workspace, caller: Caller) -> list[Secret]:
     caller.require_admin()
     return ws.secrets.list()

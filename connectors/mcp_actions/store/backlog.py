@@ -56,15 +56,15 @@ class Backlog(Generic[T]):
         """Wait until everything added so far has been tried."""
         with self._changed:
             self._start()
-            if self._thread is not None:
+            if self._thread is None:
+                self._work_off()  # Python 3.12 and later start no threads during shutdown
+            else:
                 # The round under way may have started before the latest item came.
                 goal = self._rounds + 2
                 self._hurry = True
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: not self._thread or self._rounds >= goal, timeout)
                 self._hurry = False
-                return
-        self._work_off()  # Python 3.12 and later start no threads during shutdown
 
     def _start(self) -> None:
         if self._thread is None and self._waiting:

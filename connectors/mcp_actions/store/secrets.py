@@ -16,6 +16,7 @@ from sqlalchemy import (
     Text,
     delete,
     select,
+    update,
 )
 
 from mcp_actions.store.schema import Sealed, Serial, Words, insert, metadata
@@ -52,10 +53,11 @@ def find(connection: Connection, name: str) -> Row[Any] | None:
     return connection.execute(select(secrets).where(secrets.c.name == name)).first()
 
 
-def with_last_use(connection: Connection) -> Sequence[Row[Any]]:
+def with_last_use(connection: Connection, name: str | None = None) -> Sequence[Row[Any]]:
     last = select(uses.c.time).where(uses.c.name == secrets.c.name).order_by(uses.c.time.desc())
     query = select(secrets, last.limit(1).scalar_subquery().label("last_used"))
-    return connection.execute(query.order_by(secrets.c.name)).all()
+    query = query.where(secrets.c.name == name) if name else query.order_by(secrets.c.name)
+    return connection.execute(query).all()
 
 
 def save(connection: Connection, name: str, **changes: Any) -> None:
@@ -63,6 +65,11 @@ def save(connection: Connection, name: str, **changes: Any) -> None:
     changes["updated_at"] = time.time()
     statement = insert(connection, secrets).values(name=name, **changes)
     connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=changes))
+
+
+def change(connection: Connection, name: str, **changes: Any) -> bool:
+    statement = update(secrets).where(secrets.c.name == name).values(changes)
+    return connection.execute(statement).rowcount == 1
 
 
 def remove(connection: Connection, name: str) -> bool:
