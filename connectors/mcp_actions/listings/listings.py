@@ -72,8 +72,7 @@ class Listings:
         from mcp_actions.credentials.masking import mask
         from mcp_actions.store import seen
 
-        text = mask(message).replace("\0", "")  # PostgreSQL refuses NUL in text
-        seen.record_failure(self._store, _source(server), server.name, text)
+        seen.record_failure(self._store, _source(server), server.name, mask(message))
 
     def forget_seen(self, name: str) -> None:
         from mcp_actions.store import seen

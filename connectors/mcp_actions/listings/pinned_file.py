@@ -14,10 +14,6 @@ FOLDER = Path("catalog", "_listings")
 FORMAT = 1
 
 
-class DamagedListing(InvalidSettings):
-    """The file is not a pinned listing of any release."""
-
-
 def dump(pinned: Pinned) -> bytes:
     document = {
         "format": FORMAT,
@@ -42,12 +38,12 @@ def load(data: bytes, server: str) -> Pinned:
             )
         return _pinned(document)
     except orjson.JSONDecodeError as error:
-        raise DamagedListing(
+        raise InvalidSettings(
             f"{place} is not valid JSON at line {error.lineno}: {error.msg}. {remedy}",
             server=server,
         ) from None
     except (KeyError, TypeError, AttributeError):
-        raise DamagedListing(f"{place} is not a pinned listing. {remedy}", server=server) from None
+        raise InvalidSettings(f"{place} is not a pinned listing. {remedy}", server=server) from None
 
 
 def _pinned(document: Json) -> Pinned:

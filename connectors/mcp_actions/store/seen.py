@@ -4,10 +4,9 @@ import time
 from dataclasses import dataclass
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from mcp_actions.store.database import Store
-from mcp_actions.store.schema import metadata
+from mcp_actions.store.schema import Words, insert, metadata
 
 seen_listings = sa.Table(
     "seen_listings",
@@ -15,7 +14,7 @@ seen_listings = sa.Table(
     sa.Column("source", sa.Text, primary_key=True),
     sa.Column("server", sa.Text, nullable=False),
     sa.Column("listed_at", sa.Double),
-    sa.Column("error", sa.Text),
+    sa.Column("error", Words),
     sa.Column("listing", sa.LargeBinary),
 )
 
@@ -52,9 +51,8 @@ def forget(store: Store, server: str) -> None:
 
 def _put(store: Store, source: str, server: str, **values: object) -> None:
     with store.transaction() as connection:
-        insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
         connection.execute(
-            insert(seen_listings)
+            insert(connection, seen_listings)
             .values(source=source, server=server, **values)
             .on_conflict_do_update(index_elements=["source"], set_=values)
         )

@@ -1,0 +1,1 @@
+"""Pinned listings to Python: names, types, modules, stubs, and saving them safely."""

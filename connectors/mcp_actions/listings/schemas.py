@@ -1,0 +1,261 @@
+"""Reading a JSON Schema as "the kinds of value it takes", however it spells them.
+
+References, `allOf`, `anyOf` and `oneOf` are followed here, once, for the code generator and for
+the comparison of listings. Nothing is fetched, and what makes no sense reads as "any value".
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from mcp_actions import limits
+from mcp_actions.files import Json
+
+KINDS = ("string", "integer", "number", "boolean", "array", "object", "null")
+_KIND_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+_IMPLIED_BY = {
+    "properties": "object",
+    "additionalProperties": "object",
+    "items": "array",
+    "prefixItems": "array",
+}
+
+Together = Sequence[Any]
+"""Schemas that all apply to one value. None at all means any value."""
+
+
+class TooComplex(Exception):
+    def __init__(self) -> None:
+        super().__init__(f"following it takes more than the limit of {limits.SCHEMA_STEPS:,} steps")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One kind of value that a schema takes."""
+
+    kind: str
+    """One of `KINDS`, or "any"."""
+    parts: list[Json]
+    """The schemas that apply to it, with references and `allOf` flattened."""
+    values: list[Any] | None = None
+    """Its only values, if it has an `enum` or a `const`."""
+    chosen: frozenset[int] = frozenset()
+    """The unions of which it is one branch."""
+
+    def each(self, keyword: str) -> list[Any]:
+        return [part[keyword] for part in self.parts if keyword in part]
+
+    def text(self, keyword: str) -> str:
+        return next((text for text in self.each(keyword) if isinstance(text, str)), "")
+
+    def elements(self) -> list[Together]:
+        """The alternatives for an array's items, or for the unlisted values of an object."""
+        if self.kind == "object":
+            patterned = [
+                s for found in self.each("patternProperties") for s in _table(found).values()
+            ]
+            return [self.each("additionalProperties"), *([schema] for schema in patterned)]
+        items = self.each("items")
+        leading = [s for found in self.each("prefixItems") + items for s in _list(found)]
+        rest = [s for s in items if not isinstance(s, list)] + self.each("additionalItems")
+        closed = leading and len(leading) in self.each("maxItems")
+        return [[schema] for schema in leading] + ([] if closed else [rest])
+
+    def combinations(self) -> list[set[str]]:
+        """The sets of properties of which a union beside them requires one."""
+        branches = [branch for union in _unions(self.parts, self.chosen) for branch in union]
+        return [set(map(str, _list(_table(b).get("required")))) for b in branches] or [set()]
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for variants with the same insides, by whichever reference they were reached."""
+        inner = (*_IMPLIED_BY, "required", "patternProperties")
+        return (
+            self.kind,
+            *(id(part) for part in self.parts if any(keyword in part for keyword in inner)),
+            *(id(union) for union in _unions(self.parts, self.chosen)),
+        )
+
+
+@dataclass
+class Member:
+    """A property of an object."""
+
+    options: list[Together]
+    required: bool
+
+
+class Reader:
+    """Reads one schema document. Raises `TooComplex` once it has spent its steps."""
+
+    def __init__(self, root: Json) -> None:
+        self.root = root
+        self.problems: dict[str, None] = {}
+        """What had to be read as "any value", in the order met."""
+        self._defined_as: dict[int, str] = {}
+        self._steps = 0
+
+    def parameters(self) -> dict[str, Member]:
+        """The top-level properties, also those that only a branch of a root union has."""
+        return self.members(self.whole())
+
+    def whole(self) -> Variant:
+        """The document as one object, which arguments and structured results always are."""
+        return Variant("object", self._flatten([self.root]))
+
+    def alternatives(self, options: Sequence[Together]) -> list[Variant]:
+        return [variant for schemas in options for variant in self._variants(schemas, frozenset())]
+
+    def members(self, variant: Variant) -> dict[str, Member]:
+        self._spend(len(variant.chosen))
+        own: dict[str, list[Any]] = {}
+        for properties in variant.each("properties"):
+            for key, schema in _table(properties).items():
+                own.setdefault(key, []).append(schema)
+        members = {key: Member([schemas], required=False) for key, schemas in own.items()}
+
+        for union in _unions(variant.parts, variant.chosen):
+            chosen = variant.chosen | {id(union)}
+            branches = [Variant("object", self._flatten([b]), chosen=chosen) for b in union]
+            found = [self.members(branch) for branch in branches]
+            for branch_members in found:
+                for key, member in branch_members.items():
+                    merged = members.setdefault(key, Member([], required=False))
+                    if key not in own:
+                        merged.options += member.options
+                    merged.required |= all(key in m and m[key].required for m in found)
+        for conditional in variant.each("then") + variant.each("else"):
+            for key, schema in _table(_table(conditional).get("properties")).items():
+                if key not in own:
+                    members.setdefault(key, Member([], required=False)).options.append([schema])
+        for required in variant.each("required"):
+            for key in _list(required):
+                if isinstance(key, str):
+                    members.setdefault(key, Member([[]], required=True)).required = True
+        return members
+
+    def annotation(self, member: Member, keyword: str) -> Any:
+        """A property's `description` or `default`, wherever it is written."""
+        for schemas in member.options:
+            parts = self._flatten(schemas)
+            branches = [branch for union in _unions(parts, frozenset()) for branch in union]
+            for part in parts + self._flatten(branches):
+                if keyword in part:
+                    return part[keyword]
+        return None
+
+    def title(self, variant: Variant) -> str:
+        """The name that the server gave to an object, if it gave one."""
+        defined = (self._defined_as.get(id(part)) for part in variant.parts)
+        titled = (part.get("title") for part in variant.parts if "properties" in part)
+        return next((name for name in (*defined, *titled) if isinstance(name, str)), "")
+
+    def _variants(self, schemas: Together, chosen: frozenset[int]) -> list[Variant]:
+        self._spend(len(chosen))
+        if any(schema is False for schema in schemas):
+            return []
+        parts = self._flatten(schemas)
+        union = next(_unions(parts, chosen), None)
+        # Beside properties, a union only says which of them go together: that is one object.
+        if union and not any(_table(part.get("properties")) for part in parts):
+            chosen |= {id(union)}
+            return [found for b in union for found in self._variants([b, *parts], chosen)]
+
+        kinds = _kinds(parts)
+        values = _values(parts)
+        if values is None:
+            return [Variant(kind, parts, chosen=chosen) for kind in kinds]
+        by_kind: dict[str, list[Any]] = {}
+        for value in values:
+            by_kind.setdefault(kind_of(value), []).append(value)
+        return [Variant(kind, parts, found, chosen) for kind, found in by_kind.items()]
+
+    def _flatten(self, schemas: Together) -> list[Json]:
+        parts: dict[int, Json] = {}
+        waiting = list(reversed(schemas))
+        while waiting:
+            self._spend()
+            schema = waiting.pop()
+            if isinstance(schema, dict) and id(schema) not in parts:
+                parts[id(schema)] = schema
+                waiting += reversed(_list(schema.get("allOf")))
+                if "$ref" in schema:
+                    waiting.append(self._follow(schema["$ref"]))
+        return list(parts.values())
+
+    def _follow(self, reference: Any) -> Any:
+        base = self.root.get("$id")
+        text = str(reference).removeprefix(base if isinstance(base, str) else "")
+        if text not in ("", "#") and not text.startswith("#/"):
+            self.problems[f"{str(reference)[:200]!r} is no pointer into it, and is not fetched"] = (
+                None
+            )
+            return True
+        target: Any = self.root
+        steps = [
+            step.replace("~1", "/").replace("~0", "~") for step in unquote(text).split("/")[1:]
+        ]
+        try:
+            for step in steps:
+                target = target[int(step)] if isinstance(target, list) else target[step]
+        except (LookupError, TypeError, ValueError):
+            self.problems[f"{text[:200]!r} points at nothing"] = None
+            return True
+        if len(steps) > 1 and steps[-2] in ("$defs", "definitions", "schemas"):
+            self._defined_as[id(target)] = steps[-1]
+        return target
+
+    def _spend(self, depth: int = 0) -> None:
+        self._steps += 1
+        if self._steps > limits.SCHEMA_STEPS or depth > limits.SCHEMA_DEPTH:
+            raise TooComplex
+
+
+def kind_of(value: Any) -> str:
+    return _KIND_OF.get(type(value), "array" if isinstance(value, list) else "object")
+
+
+def _kinds(parts: list[Json]) -> list[str]:
+    kinds: list[str] | None = None
+    for part in parts:
+        declared = part.get("type")
+        named = [declared] if isinstance(declared, str) else _list(declared)
+        if not named or any(kind not in KINDS for kind in named):
+            continue
+        if kinds is None:
+            kinds = named
+        else:
+            both = [kind for kind in kinds if kind in named]
+            whole = {"integer", "number"} <= {*kinds, *named} and "number" not in both
+            kinds = [*both, "integer"] if whole else both
+    if kinds is None:
+        kinds = [kind for part in parts for key, kind in _IMPLIED_BY.items() if key in part][:1]
+    if kinds and any(part.get("nullable") is True for part in parts):
+        kinds = [*kinds, "null"]
+    return list(dict.fromkeys(kinds)) or ["any"]
+
+
+def _values(parts: list[Json]) -> list[Any] | None:
+    for part in parts:
+        if "const" in part:
+            return [part["const"]]
+        if values := _list(part.get("enum")):
+            return values
+    return None
+
+
+def _unions(parts: list[Json], chosen: frozenset[int]) -> Iterator[list[Any]]:
+    for part in parts:
+        for keyword in ("anyOf", "oneOf"):
+            union = _list(part.get(keyword))
+            if union and id(union) not in chosen:
+                yield union
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _table(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
