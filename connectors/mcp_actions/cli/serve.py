@@ -1,0 +1,49 @@
+"""`serve`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from mcp_actions.cli import console
+from mcp_actions.cli.options import Flag
+
+
+def serve(
+    *,
+    host: str = "127.0.0.1",
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 8080,
+    mcp_http: Flag = False,
+    allow_host: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+) -> None:
+    """Serve the dashboard and the REST API, and print a link that signs one browser in.
+
+    ```
+    mcp-actions serve --mcp-http
+    ```
+
+    Parameters
+    ----------
+    host
+        The address to listen on. Beyond loopback, put a TLS proxy in front.
+    port
+        0 takes a free one.
+    mcp_http
+        Also serve the agents' tools at /mcp, to callers with a token.
+    allow_host
+        A name under which this server is reached, such as the proxy's. Can be repeated.
+    """
+    from mcp_actions.web.server import serving
+
+    ws = console.workspace()
+    with serving(ws, host, port, mcp_http=mcp_http, hosts=allow_host) as running:
+        console.note(f"Serving {ws.root} at {running.url}")
+        if mcp_http:
+            console.note(
+                f"MCP is at {running.url}/mcp, for tokens from `mcp-actions token create`."
+            )
+        if not running.loopback:
+            console.note("This is plain HTTP: without a TLS proxy, the network can read tokens.")
+        console.note("Open this link to sign in. It works once. Ctrl-C stops the server.")
+        console.say(running.link)
+        console.note()  # also flushes the link, for whoever reads it from a pipe
+        running.ended.result()

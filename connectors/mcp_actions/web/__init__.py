@@ -1,0 +1,1 @@
+"""The dashboard and the REST API: parsing and showing, over `operations`."""

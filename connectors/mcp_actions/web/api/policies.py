@@ -1,0 +1,113 @@
+"""Modes, projects and personas."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from mcp_actions.caller import Caller
+from mcp_actions.operations import personas, policies, projects
+from mcp_actions.registry.records import Persona, Policy
+from mcp_actions.web.access import Who, Ws
+from mcp_actions.web.api.bodies import Strict
+from mcp_actions.workspace import Workspace
+
+router = APIRouter(prefix="/api", tags=["Policies"])
+
+
+class ToolPolicies(Strict):
+    """The global policy and each context's. Null is one that is not set."""
+
+    everywhere: Annotated[Policy | None, Field(alias="global")] = None
+    session: Policy | None = None
+    chat: Policy | None = None
+    http: Policy | None = None
+
+
+@dataclass(frozen=True)
+class ProjectPolicy:
+    mode: str | None
+    allowed: tuple[str, ...]
+    denied: tuple[str, ...]
+    inherited: bool
+    """The project has none of its own, and this is the global one."""
+
+
+class NewProject(Strict):
+    name: str
+    path: str
+
+
+@router.get("/config/tool-policies")
+def read_tool_policies(ws: Ws, caller: Who) -> ToolPolicies:
+    return ToolPolicies.model_validate(
+        {
+            mode.context or "global": {key: getattr(mode, key) for key in Policy.model_fields}
+            for mode in policies.list_modes(ws, caller)
+            if mode.mode and not mode.project
+        }
+    )
+
+
+@router.put("/config/tool-policies")
+def update_tool_policies(ws: Ws, caller: Who, given: ToolPolicies) -> ToolPolicies:
+    """Replace each given policy whole; null unsets one. The others stay."""
+    for name in sorted(given.model_fields_set):
+        _set(ws, caller, getattr(given, name), context=None if name == "everywhere" else name)
+    return read_tool_policies(ws, caller)
+
+
+@router.get("/projects")
+def list_projects(ws: Ws, caller: Who) -> list[projects.ProjectView]:
+    return projects.list_projects(ws, caller)
+
+
+@router.post("/projects", status_code=201)
+def create_project(ws: Ws, caller: Who, project: NewProject) -> projects.ProjectView:
+    return projects.add(ws, caller, project.name, project.path)
+
+
+@router.delete("/projects/{id}", status_code=204)
+def delete_project(ws: Ws, caller: Who, id: str) -> None:
+    projects.remove(ws, caller, id)
+
+
+@router.get("/projects/{id}/tool-policy")
+def read_project_policy(ws: Ws, caller: Who, id: str) -> ProjectPolicy:
+    """The project's own policy, or else the global one. A project's id is its name."""
+    own = policies.get_mode(ws, caller, project=id)
+    found = own if own.mode else policies.get_mode(ws, caller)
+    return ProjectPolicy(found.mode, found.allowed, found.denied, inherited=found is not own)
+
+
+@router.put("/projects/{id}/tool-policy")
+def update_project_policy(ws: Ws, caller: Who, id: str, policy: Policy) -> ProjectPolicy:
+    _set(ws, caller, policy, project=id)
+    return read_project_policy(ws, caller, id)
+
+
+@router.delete("/projects/{id}/tool-policy", status_code=204)
+def delete_project_policy(ws: Ws, caller: Who, id: str) -> None:
+    """Let the project inherit again."""
+    _set(ws, caller, None, project=id)
+
+
+@router.get("/personas")
+def list_personas(ws: Ws, caller: Who) -> list[personas.PersonaView]:
+    return personas.list_personas(ws, caller)
+
+
+@router.put("/personas/{name}")
+def save_persona(ws: Ws, caller: Who, name: str, persona: Persona) -> personas.PersonaView:
+    return personas.add(ws, caller, name, persona.tools, replace=True, force=True)
+
+
+@router.delete("/personas/{name}", status_code=204)
+def delete_persona(ws: Ws, caller: Who, name: str) -> None:
+    personas.remove(ws, caller, name)
+
+
+def _set(ws: Workspace, caller: Caller, policy: Policy | None, **place: Any) -> None:
+    # Forced: a script may well set its rules before it adds the servers.
+    policies.set_mode(ws, caller, **dict(policy or Policy()), **place, force=True)
