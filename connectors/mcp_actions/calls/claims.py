@@ -3,9 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from mcp_actions.store import journal
 
@@ -44,7 +43,7 @@ def choose(
 
 
 def _earlier(
-    rows: Iterable[Row[Any]], tries: Mapping[str, int], count: int
+    rows: Iterable[journal.Summary], tries: Mapping[str, int], count: int
 ) -> tuple[list[str], str | None]:
     """Earlier means that, of the runs around both, one was at a lower count and none higher."""
     ids: list[str] = []

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Boolean, Column, Connection, Double, Index, Table, delete, select, tuple_
 
@@ -12,7 +13,7 @@ from mcp_actions.store.schema import Serial, Words, metadata, storable
 
 _LONGEST_NAME = 200  # an agent can ask for a tool of any name, and PostgreSQL bounds index keys
 _PRUNE_AT_ONCE = 5_000  # more than a batch adds, and still a short transaction
-_MATCHED = ("server", "tool", "caller", "flow_run", "outcome")
+_MATCHED = ("flow_run", "tool", "server", "caller", "outcome")  # the narrowest first
 
 calls = Table(
     "calls",
@@ -28,8 +29,12 @@ calls = Table(
     Column("outcome", Words, nullable=False),
     Column("failed", Boolean, nullable=False),
     Index("ix_calls_time", "time", "id"),
-    *(Index(f"ix_calls_{name}", name, "time", "id") for name in (*_MATCHED, "failed")),
+    *(Index(f"ix_calls_{name}", name, "time", "id") for name in _MATCHED),
 )
+_failed = calls.c.failed.is_(True)
+_of_failures: dict[str, Any] = {"sqlite_where": _failed, "postgresql_where": _failed}
+Index("ix_calls_failures", calls.c.time, calls.c.id, **_of_failures)
+Index("ix_calls_server_failures", calls.c.server, calls.c.time, calls.c.id, **_of_failures)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +76,12 @@ def append(connection: Connection, entries: Sequence[Entry], keep_seconds: float
 def page(connection: Connection, only: Filter, before: int | None, limit: int) -> list[LoggedCall]:
     """Newest first, starting after the call whose id is `before`."""
     query = select(calls).order_by(calls.c.time.desc(), calls.c.id.desc()).limit(limit)
-    for name in _MATCHED:
-        if value := getattr(only, name):
-            query = query.where(calls.c[name] == value)
-    if only.failed:
-        query = query.where(calls.c.failed)
+    for rank, name in enumerate(name for name in _MATCHED if getattr(only, name)):
+        # SQLite has no statistics to choose an index by, so all but the narrowest are hidden.
+        column = calls.c[name].concat("") if rank else calls.c[name]
+        query = query.where(column == getattr(only, name))
+    if only.failed or (only.outcome and only.outcome not in SUCCESSES):
+        query = query.where(_failed)
     if only.since is not None:
         query = query.where(calls.c.time >= only.since)
     if before is not None:

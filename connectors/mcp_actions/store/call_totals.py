@@ -97,7 +97,7 @@ def add(connection: Connection, entries: Sequence[Entry], cutoff: float) -> None
         sums[2 + bisect_left(BOUNDS, entry.duration)] += 1
 
     now = time.time()
-    oldest = {step: max(cutoff, now - span) - step for step, span in _LONGEST_WINDOW.items()}
+    oldest = {step: int(max(cutoff, now - span)) - step for step, span in _LONGEST_WINDOW.items()}
     parts: dict[tuple[str, int, int, str, str], list[list[float]]] = defaultdict(list)
     for (minute, server, tool, outcome), sums in by_minute.items():
         parts["outcome", 0, 0, server, outcome].append(sums)
@@ -115,7 +115,7 @@ def add(connection: Connection, entries: Sequence[Entry], cutoff: float) -> None
     increments = {name: totals.c[name] + statement.excluded[name] for name in _SUMS}
     connection.execute(statement.on_conflict_do_update(index_elements=_KEY, set_=increments), rows)
     for step, start in oldest.items():
-        _prune(connection, step, int(start))
+        _prune(connection, step, start)
 
 
 def activity(connection: Connection, seconds: float, server: str | None, tools: int) -> Activity:

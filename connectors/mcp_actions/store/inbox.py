@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import (
     Boolean,
@@ -49,16 +49,14 @@ items = Table(
     Column("settled_at", Double),
     Column("spent_at", Double),
     Index("ix_inbox_key", "kind", "key"),
-    Index("ix_inbox_age", "settled_at", "expires_at"),
 )
 _unsettled = items.c.settled_at.is_(None)
+_of_open: dict[str, Any] = {"sqlite_where": _unsettled, "postgresql_where": _unsettled}
+Index("ix_inbox_open", items.c.kind, items.c.key, unique=True, **_of_open)
+Index("ix_inbox_expiry", items.c.expires_at, **_of_open)
+# Without the nulls, or SQLite would prefer it to the id for finding one open item among many.
 Index(
-    "ix_inbox_open",
-    items.c.kind,
-    items.c.key,
-    unique=True,
-    sqlite_where=_unsettled,
-    postgresql_where=_unsettled,
+    "ix_inbox_settled", items.c.settled_at, sqlite_where=~_unsettled, postgresql_where=~_unsettled
 )
 
 

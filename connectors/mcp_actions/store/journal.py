@@ -22,6 +22,9 @@ from sqlalchemy import (
 from mcp_actions.store import inbox
 from mcp_actions.store.schema import Sealed, Words, groups, metadata
 
+Summary = Row[str, str, str]
+"""A record's id, digest and tries."""
+
 _PAGE = 64
 _PRUNE_AT_ONCE = 5_000
 
@@ -52,9 +55,9 @@ def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def few_alike(
     connection: Connection, run: str, digests: Sequence[str]
-) -> dict[str, list[Row[Any]]] | None:
+) -> dict[str, list[Summary]] | None:
     """All records of these writes, oldest first; None if they are many, which calls for `alike`."""
-    found: dict[str, list[Row[Any]]] = defaultdict(list)
+    found: dict[str, list[Summary]] = defaultdict(list)
     for group in groups(digests):
         most = 4 * len(group) + _PAGE
         query = _light.where(records.c.run == run, records.c.digest.in_(group)).limit(most)
@@ -66,7 +69,7 @@ def few_alike(
     return found
 
 
-def alike(connection: Connection, run: str, digest: str, after: str) -> Iterator[Row[Any]]:
+def alike(connection: Connection, run: str, digest: str, after: str) -> Iterator[Summary]:
     """The records of one write, oldest first, fetched as they are needed."""
     query = _light.where(records.c.run == run, records.c.digest == digest)
     query = query.order_by(records.c.id).limit(_PAGE)

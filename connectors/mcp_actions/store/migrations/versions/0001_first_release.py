@@ -110,17 +110,20 @@ def _inbox_and_journal() -> None:
         sa.Column("settled_at", sa.Double),
         sa.Column("spent_at", sa.Double),
     )
-    op.create_index("ix_inbox_age", "inbox", ["settled_at", "expires_at"])
     op.create_index("ix_inbox_key", "inbox", ["kind", "key"])
-    unsettled = sa.text("settled_at IS NULL")
-    op.create_index(
-        "ix_inbox_open",
-        "inbox",
-        ["kind", "key"],
-        unique=True,
-        sqlite_where=unsettled,
-        postgresql_where=unsettled,
-    )
+    for name, columns, rows in (
+        ("open", ["kind", "key"], sa.text("settled_at IS NULL")),
+        ("expiry", ["expires_at"], sa.text("settled_at IS NULL")),
+        ("settled", ["settled_at"], sa.text("settled_at IS NOT NULL")),
+    ):
+        op.create_index(
+            f"ix_inbox_{name}",
+            "inbox",
+            columns,
+            unique=name == "open",
+            sqlite_where=rows,
+            postgresql_where=rows,
+        )
     op.create_table(
         "journal",
         sa.Column("id", sa.Text, primary_key=True),
@@ -153,8 +156,16 @@ def _call_log() -> None:
         sa.Column("failed", sa.Boolean, nullable=False),
     )
     op.create_index("ix_calls_time", "calls", ["time", "id"])
-    for name in ("server", "tool", "caller", "flow_run", "outcome", "failed"):
+    for name in ("server", "tool", "caller", "flow_run", "outcome"):
         op.create_index(f"ix_calls_{name}", "calls", [name, "time", "id"])
+    failed = sa.column("failed", sa.Boolean).is_(True)
+    for name, columns in (
+        ("failures", ["time", "id"]),
+        ("server_failures", ["server", "time", "id"]),
+    ):
+        op.create_index(
+            f"ix_calls_{name}", "calls", columns, sqlite_where=failed, postgresql_where=failed
+        )
     op.create_table(
         "call_totals",
         sa.Column("per", sa.Text, primary_key=True),
