@@ -1,0 +1,69 @@
+"""The HTTP+SSE transport of 2024: messages go up as POSTs, and all come down one event stream."""
+
+import asyncio
+
+import httpx2
+from mcp.shared.message import SessionMessage
+from mcp_types import JSONRPCRequest
+
+from mcp_actions.upstream import http
+from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
+from mcp_actions.upstream.link import to_bytes
+
+POSTING = {"content-type": "application/json"}
+
+
+class SseLink(http.HttpLink):
+    _endpoint = ""
+
+    async def open(self) -> None:
+        opened = self._loop.create_future()
+        await self._carry(self._listen(opened), opened)
+
+    async def send(self, item: SessionMessage, /) -> None:
+        body = to_bytes(item.message)
+        if not isinstance(item.message, JSONRPCRequest) and self.version:
+            if self.alive:
+                self._send_notice(self._post(body, None))
+        elif self.alive:
+            await self._carry(self._post(body, CURRENT.get()), self._loop.create_future())
+        else:
+            raise LinkFailure(self.farewell, stale=True)
+
+    async def _post(self, body: bytes, exchange: Exchange | None) -> None:
+        async with self._request("POST", self._endpoint, POSTING, body, exchange) as response:
+            said = await http.read_body(response)
+            if not response.is_success:
+                lost = response.status_code == 404 or b"session" in said.lower()
+                raise http.refusal(response, said, stale=lost)
+
+    async def _listen(self, opened: asyncio.Future[None]) -> None:
+        try:
+            async with self._request("GET", self._url, {"accept": http.EVENT_STREAM}) as response:
+                if not response.is_success:
+                    raise http.refusal(response, await http.read_body(response))
+                if http.media_type(response) != http.EVENT_STREAM:
+                    raise http.not_mcp(response)
+                async for event in http.events(response):
+                    if event.event == "endpoint" and not opened.done():
+                        self._endpoint = _within_origin(response.url, event.data)
+                        opened.set_result(None)
+                    for message in http.messages_in(event):
+                        self._deliver(message)
+            raise LinkFailure("closed its event stream.")
+        except LinkFailure as failure:
+            self.farewell = str(failure)
+            raise
+        finally:
+            self._end()
+
+
+def _within_origin(stream: httpx2.URL, endpoint: str) -> str:
+    url = stream.join(endpoint.strip())
+    if (url.scheme, url.netloc) != (stream.scheme, stream.netloc):
+        raise LinkFailure(
+            f"wants its messages sent to another origin, {url.scheme}://{url.netloc.decode()}. "
+            "That was refused: if it is the server, use that origin in the `url`.",
+            retryable=False,
+        )
+    return str(url)
