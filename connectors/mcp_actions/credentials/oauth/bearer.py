@@ -120,5 +120,5 @@ async def _challenge(response: httpx2.Response) -> Challenge | None:
 
     challenge = Challenge.from_response(response, "")
     if challenge:
-        await response.aclose()  # its body could be endless, and the client would read it all
+        await response.aread()  # frees its socket while we wait for a token
     return challenge
