@@ -1,1 +1,1 @@
-"""Test flows without a server. See docs/testing.md."""
+"""Testing flows without their servers, through the `actions` fixture."""
