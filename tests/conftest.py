@@ -6,7 +6,14 @@ from hypothesis import settings
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("workspaces", "prefect_server", "scripted", "postgres", "authorization")
+    for name in (
+        "workspaces",
+        "prefect_server",
+        "catalogs",
+        "scripted",
+        "postgres",
+        "authorization",
+    )
     if (Path(__file__).parent / "support" / f"{name}.py").exists()
 ]
 

@@ -111,7 +111,7 @@ def _per_attempt(
 
 def _unknown(call: Call, story: str, item: str | None, timed_out: bool = False) -> OutcomeUnknown:
     return OutcomeUnknown(
-        f"{story} When you know, run `mcp-actions inbox resolve {item or 'ID'}` with --happened "
+        f"{story}\nWhen you know, run `mcp-actions inbox resolve {item or 'ID'}` with --happened "
         "or --send-again, and retry the run.",
         server=call.server,
         tool=call.tool,

@@ -138,9 +138,9 @@ class Calls:
         safe = _safe(server, call.tool, tool)
         attempt = call.attempt if server.replay and not safe else None
         # Before asking: a write that was approved and done needs no second approval.
-        if attempt and max(attempt.tries.values()) > 1:
-            if earlier := await self._once.earlier(call, attempt):
-                return earlier
+        retrying = attempt is not None and max(attempt.tries.values()) > 1
+        if attempt and retrying and (earlier := await self._once.earlier(call, attempt)):
+            return earlier
         _obey(call, decision)
 
         params = {"name": call.tool, "arguments": call.arguments}
@@ -189,6 +189,7 @@ class Calls:
                 failure = error
             except OutcomeUnknown as error:
                 if not safe:
+                    error.args = (f"{call.title} may have happened, so it was not resent. {error}",)
                     raise
                 failure = ServerUnavailable(
                     str(error), retryable=may_time_out or not error.timed_out
@@ -222,9 +223,9 @@ def _safe(server: Server, name: str, tool: Tool | None) -> bool:
 
 def _obey(call: Call, decision: policy.Decision) -> None:
     if decision.rule == "block":
-        raise Blocked(f"{call.title} is blocked: {decision.reason}")
+        raise Blocked(f"{call.title} is blocked: {decision.reason}.")
     if decision.rule == "ask" and not call.approved:
-        raise ApprovalNeeded(f"{call.title} needs an approval: {decision.reason}")
+        raise ApprovalNeeded(f"{call.title} needs an approval: {decision.reason}.")
 
 
 def _skipped(call: Call) -> Answer:

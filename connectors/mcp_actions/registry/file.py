@@ -1,7 +1,9 @@
 """Reading and changing the registry file."""
 
 import tomllib
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ LOCATION = Path("connectors", "registry.toml")
 
 Document = MutableMapping[str, Any]
 """The file as tomlkit holds it, comments and all."""
+
+_condition: ContextVar[Callable[[], object]] = ContextVar("condition", default=lambda: None)
 
 
 class RegistryFile:
@@ -43,6 +47,7 @@ class RegistryFile:
             while True:
                 before = self._read()
                 self._settings(before)
+                _condition.get()()
                 document = tomlkit.parse(self._text(before))
                 change(document)
                 text = tomlkit.dumps(document)
@@ -50,6 +55,15 @@ class RegistryFile:
                 registry = self._parse(after)
                 if after == before or self._save(before, after):
                     return registry
+
+    @contextmanager
+    def provided(self, check: Callable[[], object]) -> Iterator[None]:
+        """Within the block, `edit` first calls `check` under its lock, which raises to refuse."""
+        token = _condition.set(check)
+        try:
+            yield
+        finally:
+            _condition.reset(token)
 
     def _save(self, before: bytes, after: bytes) -> bool:
         return write_atomically(self.path, after, only_if=lambda: self._read() == before)

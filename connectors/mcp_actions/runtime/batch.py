@@ -80,7 +80,7 @@ class Batch:
         return requests
 
     def _keep_what_stands(self, errand: Errand) -> None:
-        """On a task retry. Journalled writes all go back to the journal, which counts equal ones."""
+        """For a task retry. Writes all go back to the journal, which counts equal ones."""
         self._outcomes = {
             position: outcome
             for position, outcome in self._outcomes.items()

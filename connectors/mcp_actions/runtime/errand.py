@@ -13,7 +13,7 @@ from prefect.context import FlowRunContext
 from prefect.events import emit_event
 
 from mcp_actions.calls.records import Answer, Call
-from mcp_actions.calls.results import text_of
+from mcp_actions.calls.results import masked, text_of
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError, ApprovalNeeded, ToolError
 from mcp_actions.runtime import enclosing
@@ -161,13 +161,5 @@ def _tool_error(call: Call, answer: Answer) -> ToolError:
     # Prefect pickles a failed run's error into a file, so no part of it may hold a secret.
     said = mask(text_of(answer.raw))[:LONGEST_QUOTE] or "no reason given"
     return ToolError(
-        f"{call.title} failed: {said}", server=call.server, tool=call.tool, raw=_masked(answer.raw)
+        f"{call.title} failed: {said}", server=call.server, tool=call.tool, raw=masked(answer.raw)
     )
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_masked(inner) for inner in value]
-    return mask(value) if isinstance(value, str) else value

@@ -1,0 +1,111 @@
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_actions.errors import InvalidSettings
+from mcp_actions.registry import references
+from mcp_actions.registry.file import RegistryFile, put
+from mcp_actions.registry.patterns import matches
+
+CLEAN = """# Ours
+[servers.git]  # reads the repository
+command = "uvx"
+args = [
+  "mcp-server-git",  # pinned elsewhere
+]
+cwd = "Mes dépôts"
+"""
+
+
+@pytest.fixture
+def registry(tmp_path):
+    (tmp_path / "registry.toml").write_text(CLEAN)
+    return RegistryFile(tmp_path / "registry.toml")
+
+
+def set_timeout(document):
+    put(document, ["servers", "git", "timeout"], 5)
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_edit_keeps_comments_and_line_ends(registry, mark, line_end):
+    clean = registry.current()
+    registry.path.write_bytes(mark + CLEAN.replace("\n", line_end).encode())
+    assert registry.current() == clean
+    registry.edit(set_timeout)
+    assert registry.path.read_bytes() == f"{CLEAN}timeout = 5\n".replace("\n", line_end).encode()
+
+
+@pytest.mark.parametrize(
+    ("addition", "complaint"),
+    [
+        (b"timout = 5", 'servers.git has no setting "timout". Did you mean "timeout"'),
+        (b"timeout = true", "servers.git.timeout must be a valid number"),
+        (b'url = "https://a.example"', "url cannot be set beside `command`"),
+        (b'env = { A = "${A" }', "reference that cannot be read"),
+        (b'[servers.Git]\ncommand = "x"', "would both be catalog.git"),
+        (b'[servers.a__b]\ncommand = "x"', "not a valid server name"),
+        (b'[policy]\ndenied = ["*"]', "policy.mode is missing"),
+        (b"timeout = ", "line 8"),
+        (b"# caf\xe9", "line 8 is not UTF-8"),
+    ],
+)
+def test_a_mistake_is_named(registry, addition, complaint):
+    registry.path.write_bytes(CLEAN.encode() + addition + b"\n")
+    with pytest.raises(InvalidSettings, match=complaint):
+        registry.current()
+
+
+def test_a_newer_format_is_refused(registry):
+    registry.path.write_text("format = 2\nnews = true\n")
+    with pytest.raises(InvalidSettings, match="Upgrade"):
+        registry.current()
+
+
+def test_an_invalid_edit_changes_nothing(registry):
+    with pytest.raises(InvalidSettings):
+        registry.edit(lambda document: put(document, ["servers", "git", "command"], None))
+    assert registry.path.read_text() == CLEAN
+
+
+def test_a_save_by_an_editor_during_an_edit_is_kept(registry):
+    def change(document):
+        if "agents" not in registry.path.read_text():
+            registry.path.write_text(f"{CLEAN}agents = true\n")
+        set_timeout(document)
+
+    git = registry.edit(change).servers["git"]
+    assert (git.agents, git.timeout) == (True, 5)
+
+
+def test_edits_at_once_lose_nothing(registry):
+    def add(name):
+        RegistryFile(registry.path).edit(lambda doc: put(doc, ["servers", name], {"command": "x"}))
+
+    threads = [threading.Thread(target=add, args=[f"s{n}"]) for n in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(registry.current().servers) == 9
+
+
+def test_a_change_of_equal_size_is_seen_at_once(registry):
+    for rule in ["allow", "block"] * 20:
+        registry.path.write_text(f'{CLEAN}default = "{rule}"\n')
+        assert registry.current().servers["git"].default == rule
+
+
+@given(st.text("${}:-aA_secret \n"))
+def test_escaped_text_is_never_a_reference(text):
+    assert references.substitute(references.escape(text), pytest.fail) == text
+
+
+@given(st.text("ab[]!-^\\.", min_size=1), st.text("ab[]!-^\\.*?"))
+def test_only_star_and_question_mark_are_wildcards(name, rest):
+    assert matches(name, name)
+    assert matches(f"{name}*", name + rest)
+    assert matches(name, name + rest) is (rest == "")

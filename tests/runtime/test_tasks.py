@@ -1,0 +1,203 @@
+import asyncio
+import logging
+import signal
+import subprocess
+import sys
+
+import httpx
+import pytest
+from prefect import flow, task, unmapped
+from prefect.blocks.system import Secret
+from prefect.cache_policies import INPUTS, TASK_SOURCE
+from prefect.runtime import flow_run
+
+from mcp_actions import Action, InvalidArguments, ToolError
+from tests.support.scripted import tool, wait_until
+
+pytestmark = pytest.mark.usefixtures("in_prefect")
+
+LABEL = tool(
+    "label",
+    {"id": "integer", "labels": {"type": "array", "items": {"type": "string"}}, "by": "object"},
+)
+
+
+def test_every_way_to_call_is_a_named_task_run(scripted, connect, prefect_api):
+    server = scripted([LABEL])
+    app = connect(server)
+
+    @task
+    def two():
+        return 2
+
+    @flow
+    async def later():
+        return await asyncio.gather(app.label.aio(id=5), app.label.aio(id=6))
+
+    @flow
+    def ways():
+        first = app.label(id=1)
+        second = app.label.submit(id=two.submit(), wait_for=[first]).result()
+        mapped = app.label.map(id=[3, 4], labels=unmapped(["a", "b"])).result()
+        return flow_run.id, [each.data for each in (first, second, *mapped)]
+
+    run, answers = ways()
+    both = ["a", "b"]
+    assert answers == [{"id": 1}, {"id": 2}, {"id": 3, "labels": both}, {"id": 4, "labels": both}]
+    assert [each.data for each in asyncio.run(later())] == [{"id": 5}, {"id": 6}]
+
+    def names():
+        query = {"flow_runs": {"id": {"any_": [run]}}}
+        runs = httpx.post(f"{prefect_api}/task_runs/filter", json=query).json()
+        return [each["name"] for each in runs if each["name"].startswith("app.label-")]
+
+    wait_until(lambda: len(names()) == 4, 60)
+
+
+@pytest.mark.parametrize("whole", [{"labels": ["a", "b"]}, {"by": {"x": 1, "y": 2}}])
+def test_map_does_not_split_one_argument(scripted, connect, whole):
+    server = scripted([LABEL])
+    app = connect(server)
+
+    @flow
+    def mapping():
+        with pytest.raises(InvalidArguments, match="unmapped"):
+            app.label.map(id=[1, 2], **whole)
+        assert server.calls() == []
+        return app.label.map(id=[1, 2], labels=[["a"], ["b"]]).result()
+
+    assert [each.data["labels"] for each in mapping()] == [["a"], ["b"]]
+
+
+def test_a_large_argument_arrives_with_its_futures_resolved(scripted, connect):
+    app = connect(scripted([LABEL]))
+    many = [f"label {n}" for n in range(2000)]
+
+    @flow
+    def large():
+        last = task(lambda: "last").submit()
+        return app.label(labels=many).data, app.label(labels=[*many, last]).data
+
+    assert large() == ({"labels": many}, {"labels": [*many, "last"]})
+
+
+def test_two_tasks_share_a_stateful_server_f13(scripted, connect):
+    server = scripted(
+        [tool("set", {"n": "integer"}, does={"set": True}), tool("get", does={"get": True})]
+    )
+    app = connect(server)
+    before = server.starts()
+
+    @flow
+    def stateful():
+        app.ACTIONS["set"].submit(n=1).result()
+        return app.get().data
+
+    assert stateful() == {"n": 1}
+    assert server.starts() == before + 1
+
+
+def test_options_keep_the_action_and_its_own_cache(scripted, connect):
+    server = scripted([tool("a", does={"text": "a"}), tool("b", does={"text": "b"})])
+    app = connect(server)
+    a, b = (each.with_options(cache_policy=TASK_SOURCE + INPUTS) for each in (app.a, app.b))
+    assert isinstance(a, Action)
+
+    @flow
+    def cached():
+        return a().text, b().text, a().text, app.a().text
+
+    assert cached() == ("a", "b", "a", "a")
+    assert [call["name"] for call in server.calls()] == ["a", "b", "a"]
+
+
+def test_progress_reaches_the_task_log(scripted, connect, caplog):
+    app = connect(scripted([tool("work", does={"progress": 3})]))
+    with caplog.at_level(logging.INFO, "prefect.task_runs"):
+        flow(lambda: app.work().text)()
+    reports = [each for each in caplog.records if "app.work: 3/3" in each.getMessage()]
+    assert reports[0].task_run_id
+
+
+def test_a_failure_emits_an_event_without_the_secret(scripted, connect, prefect_api, monkeypatch):
+    monkeypatch.setenv("APP_TOKEN", "hunter2hunter2")
+    server = scripted([tool("fail", does={"error": "bad token hunter2hunter2"})])
+    app = connect(server, "eventful", env={"TOKEN": "${APP_TOKEN}"})
+    with pytest.raises(ToolError) as caught:
+        flow(lambda: app.fail())()
+    assert "hunter2" not in f"{caught.value} {caught.value.raw}"
+
+    query = {"filter": {"resource": {"id": ["mcp-actions.tool.eventful.fail"]}}}
+    (event,) = wait_until(
+        lambda: httpx.post(f"{prefect_api}/events/filter", json=query).json()["events"], 60
+    )
+    assert event["event"] == "mcp-actions.call.failed"
+    assert event["payload"] == {"code": "tool_error", "message": str(caught.value)}
+
+
+def test_a_secret_block_fills_a_reference(scripted, connect):
+    Secret(value="from-the-block").save("app-token", overwrite=True)
+    server = scripted([tool("look")], "http", bearer="from-the-block")
+    app = connect(server, headers={"Authorization": "Bearer ${prefect:app-token}"})
+    flow(lambda: app.look().text)()
+    assert len(server.calls()) == 1
+
+
+def test_cancelling_a_run_stops_its_submitted_call(scripted, connect, workspace):
+    server = scripted([tool("wait", does={"hang": True})], "http")
+    connect(server, timeout=200)
+    script = workspace.script("""
+        from prefect import flow
+        from catalog import app
+
+        @flow
+        def waiting():
+            app.wait.submit().result()
+
+        waiting()
+    """)
+    with subprocess.Popen([sys.executable, script], env=workspace.environment()) as process:
+        wait_until(server.calls, 90)
+        process.send_signal(signal.SIGTERM)
+        wait_until(lambda: "notifications/cancelled" in str(server.received()))
+    assert "unknown_outcome" in workspace.cli("inbox", "--json").stdout
+
+
+def test_a_submitted_write_finishes_when_its_flow_fails(scripted, connect):
+    server = scripted([tool("post", does={"sleep": 1})])
+    app = connect(server)
+
+    @flow(retries=1)
+    def impatient():
+        posting = app.post.submit()
+        if flow_run.run_count == 1:
+            wait_until(server.calls)
+            raise RuntimeError
+        return posting.result().replayed
+
+    assert impatient() is True
+    assert len(server.calls()) == 1
+
+
+def test_equal_writes_in_a_process_pool_are_sent_and_replayed_one_by_one(
+    scripted, connect, workspace
+):
+    server = scripted([tool("post", {"text": "string"})], "http")
+    connect(server)
+    done = workspace.python("""
+        from prefect import flow
+        from prefect.runtime import flow_run
+        from prefect.task_runners import ProcessPoolTaskRunner
+        from catalog import app
+
+        @flow(task_runner=ProcessPoolTaskRunner(max_workers=2), retries=1)
+        def pooled():
+            results = app.post.map(text=["hi"] * (flow_run.run_count + 1)).result()
+            assert flow_run.run_count == 2
+            return sorted(result.replayed for result in results)
+
+        if __name__ == "__main__":
+            print(pooled())
+    """)
+    assert done.stdout.strip() == "[False, True, True]"
+    assert len(server.calls()) == 3

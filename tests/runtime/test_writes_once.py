@@ -1,0 +1,193 @@
+import json
+
+import pytest
+from prefect import flow, task
+from prefect.runtime import flow_run, task_run
+from prefect.settings import (
+    PREFECT_RESULTS_PERSIST_BY_DEFAULT,
+    PREFECT_TASKS_DEFAULT_RETRIES,
+    temporary_settings,
+)
+from prefect.transactions import transaction
+
+from mcp_actions import OutcomeUnknown, SetupError
+from tests.support.runs import attempt, new_run
+from tests.support.scripted import tool, wait_until
+
+pytestmark = pytest.mark.usefixtures("in_prefect")
+
+POST = tool("post", {"text": "string"})
+
+
+@pytest.fixture(params=[(False, 0), (True, 0), (False, 2), (True, 2)], ids=str)
+def any_settings(request, in_prefect):
+    persist, retries = request.param
+    with temporary_settings(
+        {PREFECT_RESULTS_PERSIST_BY_DEFAULT: persist, PREFECT_TASKS_DEFAULT_RETRIES: retries}
+    ):
+        yield
+
+
+def fail_first_attempt():
+    if flow_run.run_count == 1:
+        raise RuntimeError("first attempt")
+
+
+def texts(server):
+    return [call["arguments"].get("text") for call in server.calls()]
+
+
+def test_equal_writes_are_two_calls_and_a_retry_adds_none_f31_f32(scripted, connect, any_settings):
+    server = scripted([POST, tool("poll", read_only=True)])
+    app = connect(server)
+
+    @flow(retries=1)
+    def posting():
+        results = [app.post(text="hi"), app.post(text="hi"), app.poll(), app.poll()]
+        fail_first_attempt()
+        return [*results, app.post(text="hi")]
+
+    results = posting()
+    assert [result.replayed for result in results] == [True, True, False, False, False]
+    assert results[0].data == {"text": "hi"}
+    assert texts(server).count("hi") == 3
+    assert texts(server).count(None) == 4
+
+
+def test_an_unanswered_write_is_sent_once_f11_f33(scripted, connect, any_settings):
+    server = scripted(
+        [tool("slow", does={"sleep": 5}), tool("cut", does={"drop": True}), POST], "http"
+    )
+    app = connect(server)
+
+    @flow(retries=1)
+    def unanswered():
+        app.post(text="connects")
+        slow = app.slow.with_options(timeout_seconds=1, retries=3).submit()
+        with pytest.raises((OutcomeUnknown, TimeoutError)):
+            slow.result()
+        app.cut()
+
+    with pytest.raises(OutcomeUnknown, match="inbox resolve"):
+        unanswered()
+    assert [call["name"] for call in server.calls()] == ["post", "slow", "cut"]
+
+
+@pytest.mark.parametrize(("answer", "calls"), [("--happened", 1), ("--send-again", 2)])
+def test_a_person_resolves_an_unknown_outcome(scripted, connect, workspace, answer, calls):
+    server = scripted([tool("post", does={"drop": True, "times": 1})])
+    app = connect(server)
+
+    @flow(retries=2)
+    def resolved():
+        if flow_run.run_count == 3:
+            (item,) = json.loads(workspace.cli("inbox", "--json").stdout)
+            workspace.cli("inbox", "resolve", item["id"], answer)
+        return app.post().replayed
+
+    assert resolved() is (calls == 1)
+    assert len(server.calls()) == calls
+
+
+def test_a_retried_parent_repeats_no_write_of_its_subflows_or_tasks(scripted, connect):
+    server = scripted([POST])
+    app = connect(server)
+
+    @flow(retries=1)
+    def child(fail):
+        app.post(text="hi")
+        if fail:
+            fail_first_attempt()
+
+    @task(retries=1)
+    def wrapper():
+        app.post(text="wrapped")
+        assert task_run.run_count == 2
+
+    @flow(retries=1)
+    def parent():
+        child(False)
+        child(True)
+        wrapper()
+        fail_first_attempt()
+
+    parent()
+    assert texts(server) == ["hi", "hi", "wrapped"]
+
+
+def test_a_childs_retry_does_not_take_its_siblings_write(scripted, connect):
+    server = scripted([POST])
+    app = connect(server)
+
+    @flow(retries=1)
+    def child(late):
+        if late:
+            fail_first_attempt()
+        app.post(text="hi")
+
+    flow(lambda: [child(False), child(True)])()
+    assert texts(server) == ["hi", "hi"]
+
+
+def test_a_rolled_back_transaction_is_not_replayed(scripted, connect):
+    server = scripted([POST])
+    app = connect(server)
+
+    @flow(retries=1)
+    def rolling():
+        with transaction():
+            app.post(text="committed")
+        with transaction():
+            app.post(text="undone")
+            fail_first_attempt()
+
+    rolling()
+    assert texts(server) == ["committed", "undone", "undone"]
+
+
+def test_a_write_that_the_tool_refused_is_tried_again(scripted, connect):
+    server = scripted([tool("post", does={"error": "busy", "times": 1})])
+    app = connect(server)
+    assert flow(lambda: app.post().replayed, retries=1)() is False
+    assert len(server.calls()) == 2
+
+
+def test_replay_can_be_turned_off(scripted, connect):
+    server = scripted([POST])
+    app = connect(server, replay=False)
+    flow(lambda: [app.post(text="hi"), fail_first_attempt()], retries=1)()
+    assert texts(server) == ["hi", "hi"]
+
+
+def test_a_write_that_cannot_be_journalled_is_not_sent(scripted, connect, monkeypatch, tmp_path):
+    server = scripted([POST])
+    app = connect(server)
+    (tmp_path / "broken.db").write_text("not a database" * 100)
+    monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", f"sqlite:///{tmp_path}/broken.db")
+    with pytest.raises(SetupError, match="was not sent"):
+        flow(lambda: app.post(text="hi"))()
+    assert server.calls() == []
+
+
+def test_a_retry_on_a_machine_with_another_store_sends_nothing(
+    scripted, connect, workspace, tmp_path
+):
+    server = scripted([POST], "http")
+    connect(server)
+    script = """
+        from prefect import flow
+        from catalog import app
+
+        @flow
+        def posting():
+            app.post(text="hi")
+            raise RuntimeError
+    """
+    workspace.script(script, "posting.py")
+    run = new_run("posting")
+    attempt(workspace, run, "posting.py:posting").wait()
+    wait_until(server.calls)
+    elsewhere = {"MCP_ACTIONS_HOME": str(tmp_path / "elsewhere")}
+    output, _ = attempt(workspace, run, "posting.py:posting", elsewhere).communicate()
+    assert "MCP_ACTIONS_DATABASE_URL" in output
+    assert texts(server) == ["hi"]
