@@ -25,17 +25,16 @@ class Annotations:
             return f"{self.spell(rest, place, room - len(' | None'))} | None"
         if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "list":
             inner = self.spell(node.slice, type_name(place, "Item"), room - len("list[]"))
-            if len(inner) + len("list[]") <= room:
-                return f"list[{inner}]"
-            return self._define(place, f"list[{inner}]")
+            return f"list[{inner}]"
         return self.alias(node, place)
 
     def alias(self, node: ast.expr, place: str) -> str:
+        """A new name for the annotation, however short it is."""
         members = _members(node)
         room = WIDTH - len(f"{place}00: TypeAlias = ")
         if len(members) > 1:
             spelled = [self.spell(member, type_name(place, "Option"), room) for member in members]
-            return self._define(place, *spelled)
+            return self.define(place, *spelled)
         if isinstance(node, ast.Subscript) and len(self._source(node)) > room:
             owner = ast.unparse(node.value)
             items = [
@@ -48,9 +47,10 @@ class Annotations:
                 name = self._claim(place)
                 self.aliases.append(bracketed(f"{name}: TypeAlias = {owner}[", items, "]"))
                 return name
-        return self._define(place, self._source(node))
+        return self.define(place, self._source(node))
 
-    def _define(self, place: str, *members: str) -> str:
+    def define(self, place: str, *members: str) -> str:
+        """A new name for the union of these annotations."""
         name = self._claim(place)
         opening, joined = f"{name}: TypeAlias = ", " | ".join(members)
         if fits(opening + joined) or len(members) == 1:
@@ -61,7 +61,7 @@ class Annotations:
         return name
 
     def _claim(self, place: str) -> str:
-        name = unused(place, self._taken)
+        name = unused(f"{place}Choice" if place in self._taken else place, self._taken)
         self._taken.add(name)
         return name
 
@@ -76,6 +76,10 @@ class Annotations:
                 return " | ".join(map(self._source, _members(node)))
             case _:
                 return literal(ast.literal_eval(node))
+
+
+def mentioned(node: ast.AST) -> set[str]:
+    return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
 
 
 def _members(node: ast.expr) -> list[ast.expr]:

@@ -15,8 +15,6 @@ from mcp_actions.files import Json
 class Attribute:
     key: str
     """Its name on the wire."""
-    name: str
-    """Its name on a pydantic model."""
     annotation: ast.expr
     slot: Slot
 
@@ -63,7 +61,7 @@ class Classes:
     def generate(self) -> list[Class]:
         if not self._schemas:
             return []
-        # It respells class names and some keys, so it gets stand-ins for all but model fields.
+        # It respells names, even a TypedDict's key `__typename`, so it gets stand-ins for them.
         real_names = {f"T{i}": self._names[shape] for i, shape in enumerate(self._defined)}
         stand_ins = {name: stand_in for stand_in, name in real_names.items()}
         definitions = {stand_ins[self._names[s]]: self._definition(s) for s in self._defined}
@@ -88,7 +86,7 @@ class Classes:
                 name,
                 shape.description,
                 [
-                    Attribute(key, ast.unparse(line.target), line.annotation, slot)
+                    Attribute(key, line.annotation, slot)
                     for (key, slot), line in zip(shape.slots.items(), bodies[stand_in], strict=True)
                 ],
             )
@@ -102,11 +100,10 @@ class Classes:
         return _dump(schema, self._names.__getitem__)
 
     def _definition(self, shape: Shape) -> Json:
-        if self._models:
-            slots = {key: slot.schema for key, slot in shape.slots.items()}
-            return _object(slots, [key for key, slot in shape.slots.items() if slot.required])
-        slots = {f"f{i}": slot.schema for i, slot in enumerate(shape.slots.values())}
-        return _object(slots, list(slots))
+        slots = {f"f{i}": slot for i, slot in enumerate(shape.slots.values())}
+        # A model's optional field reads as None; a TypedDict's is marked when it is declared.
+        required = [key for key, slot in slots.items() if slot.required or not self._models]
+        return _object({key: slot.schema for key, slot in slots.items()}, required)
 
     def _new_name(self, shape: Shape) -> str:
         qualified = type_name(shape.title, "Model" if self._models else "Input")
@@ -135,8 +132,6 @@ def _run_generator(document: Json, *, models: bool) -> str:
         class_name="Root",
         untrusted_input=True,
         enum_field_as_literal=LiteralType.All,
-        snake_case_field=True,
-        rename_fields_hiding_types_from_type_checkers=True,
         formatters=[],
     )
     assert isinstance(source, str)

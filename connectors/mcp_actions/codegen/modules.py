@@ -17,7 +17,6 @@ _ADVICE = "# Do not edit: `mcp-actions generate` writes this file again."
 _LINT = "# ruff: noqa: E501, E741, E743, I001, RUF001, RUF002, RUF100, UP013"
 _PROSE = re.compile(r'^ +"""(?:[^\\"]|\\.|"(?!""))*+"""$', re.MULTILINE | re.DOTALL)
 _STRING = re.compile(r""""(?:[^\\"]|\\.)*+"|'(?:[^\\']|\\.)*+'""")
-_QUOTED_ANNOTATION = re.compile(r"""^ {8}(?:"(?:[^\\"]|\\.)*+"|'.*?'): (.*)""", re.MULTILINE)
 
 Block = list[str]
 
@@ -165,11 +164,12 @@ def _file(server: str, summary: str, blocks: list[Block], *, stub: bool) -> str:
 
 def _imports(code: str) -> list[str]:
     """Import statements for the names that `code` uses, one section a package."""
-    quoted = " ".join(_QUOTED_ANNOTATION.findall(code))
-    words = set(re.findall(r"\w+", f"{_STRING.sub('', code)} {quoted}"))
+    words = set(re.findall(r"\w+", _STRING.sub("", code)))
     sections: dict[str, list[str]] = {}
     for module, names in IMPORTS.items():
         if used := [name for name in names if name in words]:
             package = module.partition(".")[0]
-            sections.setdefault(package, []).append(f"from {module} import {', '.join(used)}")
+            line = f"from {module} import {', '.join(used)}"
+            lines = [line] if fits(line) else bracketed(f"from {module} import (", used, ")")
+            sections.setdefault(package, []).extend(lines)
     return ["\n".join(lines) for lines in sections.values()]

@@ -12,9 +12,18 @@ from mcp_actions.listings.schemas import Reader, TooComplex
 BUILT_IN_TYPES = frozenset({"bool", "dict", "float", "int", "list", "str"})
 _RESERVED_FUNCTIONS = BUILT_IN_TYPES | {"annotations"}
 _RESERVED_ARGUMENTS = frozenset({"self", "wait_for", "return_state", "deferred", "extra_arguments"})
+# Spelled out, so that upgrading pydantic renames nothing.
+_RESERVED_FIELDS = BUILT_IN_TYPES | frozenset(
+    """
+    construct copy from_orm json parse_file parse_obj parse_raw schema schema_json validate
+    update_forward_refs model_computed_fields model_config model_construct model_copy model_dump
+    model_dump_json model_extra model_fields model_fields_set model_json_schema model_post_init
+    model_parametrized_name model_rebuild model_validate model_validate_json model_validate_strings
+    """.split()  # noqa: SIM905
+)
 
 _LONGEST_NAME = 128
-_LONGEST_TYPE_NAME = 48
+_LONGEST_TYPE_NAME = 44
 # Between "page" and "Size", and between "HTTP" and "Server"; but "IDs" is one word.
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])(?![A-Z]s(?![a-z]))")
 
@@ -44,6 +53,11 @@ def choose_names(listing: Listing, earlier: Mapping[str, Names]) -> dict[str, Na
     }
 
 
+def field_names(keys: Collection[str]) -> dict[str, str]:
+    """The attributes of a result model, by wire name."""
+    return _assign(keys, {}, _RESERVED_FIELDS, "field")
+
+
 def snake_case(text: str) -> str:
     """Lower-case words joined by underscores: an identifier, unless empty or led by a digit."""
     spaced = _WORD_BREAK.sub("_", _normal(text[:_LONGEST_NAME]))
@@ -54,11 +68,11 @@ def snake_case(text: str) -> str:
 def type_name(*words: str) -> str:
     """An ASCII name in PascalCase; empty if the words have no ASCII letter to begin with."""
     text = unicodedata.normalize("NFKD", " ".join(word[:_LONGEST_NAME] for word in words))
-    pieces = re.findall("[A-Za-z0-9]+", text.encode("ascii", "ignore").decode())
-    name = "".join(piece[0].upper() + piece[1:] for piece in pieces).lstrip("0123456789")
-    half = _LONGEST_TYPE_NAME // 2
-    name = name if len(name) <= _LONGEST_TYPE_NAME else name[:half] + name[-half:]
-    return name[:1].upper() + name[1:]
+    letters = re.sub("^[^A-Za-z]+", "", text.encode("ascii", "ignore").decode())
+    pieces = re.findall("[A-Za-z0-9]+", _WORD_BREAK.sub(" ", letters))
+    while len(pieces) > 2 and len("".join(pieces)) > _LONGEST_TYPE_NAME:
+        del pieces[len(pieces) // 2]
+    return "".join(piece[0].upper() + piece[1:] for piece in pieces)[:_LONGEST_TYPE_NAME]
 
 
 def unused(name: str, taken: Collection[str], separator: str = "") -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from mcp_actions.codegen import declarations
-from mcp_actions.codegen.annotations import Annotations
+from mcp_actions.codegen.annotations import Annotations, mentioned
 from mcp_actions.codegen.classes import Classes
 from mcp_actions.codegen.naming import choose_names, type_name
 from mcp_actions.codegen.shapes import Returns, Slot, ToolShapes, read_tool
@@ -127,8 +127,7 @@ def _action(
 
 def _result(node: ast.expr, place: str, names: Names, annotations: Annotations) -> str:
     # The function's body evaluates it, where a parameter called `list` hides the type.
-    mentioned = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
-    if mentioned.intersection(names.arguments.values()):
+    if mentioned(node).intersection(names.arguments.values()):
         return annotations.alias(node, place)
     return annotations.spell(node, place, 60)
 

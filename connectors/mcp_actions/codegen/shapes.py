@@ -6,7 +6,7 @@ such as one that names a Python import, ever reaches datamodel-code-generator.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jsonschema_rs
@@ -18,6 +18,10 @@ from mcp_actions.listings.records import Tool
 from mcp_actions.listings.schemas import Member, Reader, Together, TooComplex, Variant
 from mcp_actions.listings.scrubbing import TOO_DEEP
 
+AS_IS = orjson.OPT_PASSTHROUGH_DATACLASS
+"""Makes orjson hand each `Shape` to its `default` function."""
+
+_INSIDE = {"array": ("items", "Item"), "object": ("additionalProperties", "Value")}
 _DEEPEST_ANNOTATION = 6  # lists of lists of ...; named objects nest without limit
 _LITERAL_KINDS = ("string", "integer", "boolean")
 _DRAFTS = ("draft-04", "draft-06", "draft-07", "2019-09", "2020-12")
@@ -103,7 +107,7 @@ def shapes_in(schema: Json) -> list[Shape]:
     """The shapes that a cut-down schema names directly."""
     if "$ref" in schema:
         return [schema["$ref"]]
-    inner = [schema[key] for key in ("items", "additionalProperties") if key in schema]
+    inner = [schema[key] for key, _ in _INSIDE.values() if key in schema]
     return [shape for part in schema.get("anyOf", inner) for shape in shapes_in(part)]
 
 
@@ -173,7 +177,7 @@ class _Reading:
 
         schema: Json = {"type": variant.kind}
         if variant.identity not in within and len(within) < _DEEPEST_ANNOTATION:
-            keyword, word = ("items", "Item") if variant.kind == "array" else _MAP
+            keyword, word = _INSIDE[variant.kind]
             trail = (*within, variant.identity)
             if inner := self._schema(variant.elements(), type_name(place, word), trail):
                 schema[keyword] = inner
@@ -186,17 +190,28 @@ class _Reading:
         # Keys that are only required, never described, say nothing of the rest of the object.
         if not any(schemas for member in members.values() for schemas in member.options):
             return None
-        described = [part.get("description") for part in variant.parts if "properties" in part]
+        if "" in members and not self._results:  # pyright allows no such key in a TypedDict
+            return None
+        own = [part for part in variant.parts if "properties" in part]
+        described = [part.get("description") for part in own]
         description = next((text for text in described if isinstance(text, str)), "")
-        shape = Shape(type_name(self.reader.title(variant)), place, description)
+        title = self.reader.title(variant)
+        if variant.chosen and title != self.reader.title(replace(variant, parts=own)):
+            title = type_name(title, self._tag(members))  # that was the name of the whole union
+        elif variant.chosen and not title:
+            place = type_name(place, self._tag(members))
+        shape = Shape(type_name(title), place, description)
         self._shapes[variant.identity] = shape
         self._unfilled.append((shape, members))
         return shape
 
-
-_MAP = ("additionalProperties", "Value")
-AS_IS = orjson.OPT_PASSTHROUGH_DATACLASS
-"""Makes orjson hand each `Shape` to its `default` function."""
+    def _tag(self, members: dict[str, Member]) -> str:
+        """The constant that tells one branch of a union from the others, if there is one."""
+        for member in members.values():
+            match self.reader.alternatives(member.options):
+                case [Variant(values=[str(tag)])]:
+                    return tag
+        return ""
 
 
 def _problems(schema: Json) -> list[str]:

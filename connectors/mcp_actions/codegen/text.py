@@ -32,7 +32,7 @@ def prose(text: str, indent: str = "", hanging: str = "") -> list[str]:
         return []
     first, *rest = re.split("\r\n|\n", text.strip().expandtabs(4))
     lines: list[str] = []
-    for line in [first, *textwrap.dedent("\n".join(rest)).split("\n")]:
+    for line in [first, *_dedented(rest)]:
         safe = re.sub('"{3,}', lambda quotes: '\\"' * len(quotes[0]), _escaped(line.rstrip()))
         lead = hanging if lines else ""
         room = WIDTH - len(indent) - (0 if lines else len('""" """'))
@@ -56,9 +56,9 @@ def docstring(lines: list[str], indent: str) -> list[str]:
         return []
     first = f" {lines[0]}" if lines[0].startswith('"') else lines[0]
     if len(lines) == 1:
-        padding = " " if first.endswith('"') else ""
+        padding = " " if re.search(r'(?<!\\)(\\\\)*"$', first) else ""
         return [f'{indent}"""{first}{padding}"""']
-    rest = textwrap.dedent("\n".join(lines[1:])).split("\n")
+    rest = _dedented(lines[1:])
     return [
         f'{indent}"""{first}',
         *(indent + line if line else "" for line in rest),
@@ -74,6 +74,10 @@ def bracketed(opening: str, items: Iterable[str], closing: str, indent: str = ""
 def fits(line: str) -> bool:
     """Whether a formatter leaves the line whole, even if all its accents were wide characters."""
     return 2 * len(line) - len(line.encode("ascii", "ignore")) <= WIDTH
+
+
+def _dedented(lines: list[str]) -> list[str]:
+    return textwrap.dedent("\n".join(lines)).split("\n") if lines else []
 
 
 def _escaped(text: str) -> str:
