@@ -1,5 +1,6 @@
 """The `mcp-actions` command: picks the workspace, runs one command, and turns errors into words."""
 
+import io
 import os
 import signal
 import sys
@@ -12,12 +13,14 @@ from mcp_actions.cli.console import UsageError
 from mcp_actions.errors import ActionError, did_you_mean
 
 
-def main(arguments: list[str] | None = None) -> int:
-    """Run a command line and return its exit status: 0, 1 for a failure, 2 for wrong usage."""
+def main() -> int:
+    """Run the command line and return its exit status: 0, 1 for a failure, 2 for wrong usage."""
     # Leaving by an exception lets locks, temporary files and child processes be cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # also under cron's ASCII locale
     try:
-        status = _run(sys.argv[1:] if arguments is None else arguments)
+        status = _run(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -1,13 +1,13 @@
 """What every command shares: its workspace, and a terminal that shows outside text as text."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, is_dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import orjson
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcp_actions.workspace import Workspace
@@ -74,7 +74,7 @@ def confirm(question: str) -> bool:
 
 def show_json(value: object) -> None:
     """Print records, lists and dicts as JSON."""
-    text = orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2).decode()
+    text = json.dumps(value, default=_as_plain_data, indent=2, ensure_ascii=False)
     say(text)  # what `say` writes for an unsafe character is also its escape in JSON
 
 
@@ -87,6 +87,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _as_plain_data(value: Any) -> object:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 
 def _visible(text: str) -> str:

@@ -1,6 +1,7 @@
 """The options of `add` and `edit`, and the registry settings that they stand for."""
 
 import shlex
+import sys
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,6 +67,12 @@ class ServerOptions:
 
     def settings(self, program: Sequence[str], unset: Sequence[str] = ()) -> Json:
         """What was given, as a patch for the server's table. `program` is what followed `--`."""
+        # Cyclopts also collects stray words, and `--agents true` must not mean the program `true`.
+        if program and sys.argv[-len(program) - 1 :] != ["--", *program]:
+            raise UsageError(
+                "A word is left over. A program goes after --, an address after --url, and a "
+                "value with spaces in quotes."
+            )
         if program and (self.command or self.args is not None):
             raise UsageError("Give the program after -- or with --command and --args, not both.")
         if self.url and (program or self.command):

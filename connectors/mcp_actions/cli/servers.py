@@ -17,7 +17,7 @@ _NO_OPTIONS = ServerOptions()
 
 Name = Annotated[str, Parameter(help="The server.")]
 Program = Annotated[
-    str, Parameter(name="-- COMMAND", help="The program to run and its arguments, after `--`.")
+    str, Parameter(name="COMMAND", help="The program to run and its arguments, after `--`.")
 ]
 
 
@@ -30,7 +30,8 @@ def add(name: Name, /, *program: Program, options: ServerOptions = _NO_OPTIONS) 
     ```
     mcp-actions add git -- uvx mcp-server-git
     mcp-actions add linear --url https://mcp.linear.app/mcp
-    mcp-actions add crm --url https://crm.example/mcp --header 'X-Api-Key: ${secret:crm}'
+    mcp-actions add crm --url https://crm.example/mcp \\
+        --header 'X-Api-Key: ${secret:crm}'
     ```
     """
     settings = options.settings(program)

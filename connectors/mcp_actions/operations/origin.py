@@ -30,7 +30,7 @@ def _installed() -> str:
     if record is None:
         raise SetupError(
             f"This copy of {DISTRIBUTION} does not say where it came from, and the workspace has "
-            "to install it. Nothing was written. Add --source with a wheel, a checkout or a git URL."
+            "to install it. Nothing was written. Give a wheel, checkout or git URL as --source."
         )
     origin = json.loads(record)
     url: str = origin["url"]

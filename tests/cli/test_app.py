@@ -1,0 +1,105 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.scripted import tool, wait_until
+
+HEAVY = ("prefect", "mcp", "sqlalchemy", "alembic", "keyring", "datamodel_code_generator")
+
+
+def start(workspace, *words, **options):
+    command = [sys.executable, "-m", "mcp_actions", *words]
+    return subprocess.Popen(
+        command, env=workspace.environment(), stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+@pytest.mark.parametrize("words", [["--help"], ["add", "--help"], ["list"], ["show", "crm"]])
+def test_help_and_listing_load_nothing_heavy(workspace, words):
+    workspace.add("local", {"command": "x"})
+    workspace.add("crm", {"url": "https://crm.test/mcp", "oauth": True})
+    imports = workspace.cli(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "cyclopts" in loaded
+    assert loaded.isdisjoint(HEAVY)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["lsit"], 2, 'Did you mean "list"?'),
+        (["list", "--jsn"], 2, "--json"),
+        (["--workspace"], 2, "needs a folder"),
+        (["--workspace", "nowhere", "list"], 1, "is not a workspace"),
+        (["show", "\x1b[2Jx"], 1, 'no server "\\u001b[2Jx"'),
+    ],
+)
+def test_a_mistake_is_explained_on_stderr(workspace, words, status, message):
+    done = workspace.cli(*words, check=False)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr
+
+
+def test_the_option_comes_before_the_environment_and_only_before_the_command(workspace, tmp_path):
+    other = type(workspace)(tmp_path / "other one")
+    workspace.cli(
+        f"--workspace={other.root}", "add", "a", "--no-sync", "--", "x", "--workspace", "y"
+    )
+    assert other.open().registry.server("a").args == ("--workspace", "y")
+    assert not workspace.open().registry.servers
+
+
+def test_output_is_utf8_in_an_ascii_locale(workspace):
+    workspace.add("a", {"command": "café"})
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    shown = json.loads(workspace.cli("show", "a", "--json", env=ascii_only).stdout)
+    assert shown["settings"] == {"command": "café"}
+
+
+def test_a_closed_pipe_is_quiet(workspace):
+    workspace.add("a", {"command": "x"})
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = start(workspace, "list", stdout=writer)
+    os.close(writer)
+    assert (process.communicate()[1], process.returncode) == ("", 141)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_call_quietly_and_leaves_no_process(workspace, scripted, number):
+    server = scripted([tool("wait", does={"hang": True})])
+    workspace.add("slow", server)
+
+    def as_at_a_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+
+    process = start(workspace, "call", "slow", "wait", preexec_fn=as_at_a_terminal)
+    wait_until(server.calls)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(number)
+    assert (process.communicate()[1], process.returncode) == ("", 128 + number)
+    wait_until(lambda: not any(is_alive(child) for child in children))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_bash_completes_commands_and_options(workspace):
+    script = workspace.cli("completion", "bash").stdout
+    ask = """
+    function=$(complete -p mcp-actions | sed 's/.*-F \\([^ ]*\\).*/\\1/')
+    COMP_WORDS=(mcp-actions doc); COMP_CWORD=1; $function; echo "${COMPREPLY[@]}"
+    COMP_WORDS=(mcp-actions add x --no-s); COMP_CWORD=3; $function; echo "${COMPREPLY[@]}"
+    """
+    assert workspace.run("bash", input=script + ask).stdout.split() == ["doctor", "--no-sync"]
