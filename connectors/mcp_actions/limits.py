@@ -20,6 +20,11 @@ SCHEMA_DEPTH = 64
 SCHEMA_STEPS = 200_000
 """Subschemas visited, through references and unions, to type or compare one schema."""
 
+TYPES_PER_SCHEMA = 500
+UNION_MEMBERS = 100
+ENUM_VALUES = 5_000
+"""Past one of these three, that part of a schema is typed loosely. Arguments are still checked."""
+
 TOOLS_PER_SERVER = 10_000
 
 PAGES_PER_LISTING = 2_000
