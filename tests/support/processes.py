@@ -9,12 +9,13 @@ import pytest
 
 from tests.support.scripted import wait_until
 
-# The `everything` server has no setting for its address, and would listen on every interface.
+# Some Node programs have no setting for their address, and would listen on every interface.
+# This hook lies below `listen`, which turns asynchronous when it is given a host.
 LOOPBACK_ONLY = """
 const { Server } = require("node:net");
-const listen = Server.prototype.listen;
-Server.prototype.listen = function (port, ...rest) {
-  return listen.call(this, Number(port), "127.0.0.1", rest.find((x) => typeof x === "function"));
+const bind = Server.prototype._listen2;
+Server.prototype._listen2 = function (address, port, family, ...rest) {
+  return bind.call(this, "127.0.0.1", port, 4, ...rest);
 };
 """
 
@@ -60,19 +61,25 @@ def listening():
         process.wait()
 
 
-@pytest.fixture
-def everything(tools, listening, tmp_path_factory):
-    """`everything("stdio" | "streamable" | "sse")` is a registry entry for that npm server."""
-    node = tools / "node/bin/node"
-    script = tools / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
-    preload = tmp_path_factory.mktemp("everything") / "loopback.cjs"
+@pytest.fixture(scope="session")
+def node_on_loopback(tools, tmp_path_factory):
+    """The command for a Node whose servers only this machine can reach."""
+    preload = tmp_path_factory.mktemp("node") / "loopback.cjs"
     preload.write_text(LOOPBACK_ONLY)
+    return [str(tools / "node/bin/node"), "--require", str(preload)]
+
+
+@pytest.fixture
+def everything(tools, node_on_loopback, listening):
+    """`everything("stdio" | "streamable" | "sse")` is a registry entry for that npm server."""
+    script = tools / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
+    command = [*node_on_loopback, str(script)]
 
     def start(transport):
         if transport == "stdio":
-            return {"command": str(node), "args": [str(script), "stdio"]}
+            return {"command": command[0], "args": [*command[1:], "stdio"]}
         mode, path = {"streamable": ("streamableHttp", "mcp"), "sse": ("sse", "sse")}[transport]
-        port = listening(lambda _: [node, "--require", preload, script, mode])
+        port = listening(lambda _: [*command, mode])
         return {"url": f"http://127.0.0.1:{port}/{path}"}
 
     return start

@@ -175,7 +175,7 @@ class ScriptedServer:
         return [json.loads(line) for line in lines]
 
     def received(self, method=None):
-        """The messages it got, each with `pid` and, on HTTP, `headers`, `session` and `path`."""
+        """The messages it got, each with `pid` and, on HTTP, `headers`, `session`, `path`, `port`."""
         messages = [entry.pop("message") | entry for entry in self.log() if "message" in entry]
         return [message for message in messages if method in (None, message.get("method"))]
 

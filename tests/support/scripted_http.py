@@ -104,6 +104,7 @@ class Handler(BaseHTTPRequestHandler):
         self.session = self.headers.get("Mcp-Session-Id") or query.get("session", [None])[0]
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.details = {"headers": headers, "session": self.session, "path": self.path}
+        self.details["port"] = self.client_address[1]
         if "redirect" in script and script["redirect"] != self.path:
             return self.refuse(script.get("redirect_status", 307), Location=script["redirect"])
         if "status" in script:
@@ -111,14 +112,14 @@ class Handler(BaseHTTPRequestHandler):
         if "bearer" in script and headers.get("authorization") != f"Bearer {script['bearer']}":
             return self.refuse(401, **{"WWW-Authenticate": script.get("challenge", "Bearer")})
         if self.session and self.session not in self.sessions:
-            return self.refuse(script.get("unknown_session_status", 404))
+            return self.refuse(script.get("unknown_session_status", 404), b"Unknown session")
         if self.command != "POST":
             self.scripted.record(event=self.command, **self.details)
         return True
 
-    def refuse(self, code, **headers):
+    def refuse(self, code, body=b"", **headers):
         self.scripted.record(event="refused", status=code, body=self.body.decode(), **self.details)
-        self.reply(code, headers=headers)
+        self.reply(code, body, headers)
         return False
 
     def do_DELETE(self):
