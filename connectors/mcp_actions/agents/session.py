@@ -50,7 +50,9 @@ def agent_session(
     A tool set to Ask waits for a person in the inbox. With `search`, only `search_tools` and
     `execute_tool` are listed.
     """
-    ws = Workspace(find_root(Path(workspace) if workspace else None))
+    from mcp_actions.runtime.workspaces import workspace_at  # with Prefect, unlike `serving`
+
+    ws = workspace_at(find_root(Path(workspace) if workspace else None))
     caller = Caller(name="agent_session", audience="workflow", persona=persona, project=project)
     with serving(ws, caller, search=search) as session:
         yield session

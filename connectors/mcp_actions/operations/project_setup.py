@@ -16,7 +16,7 @@ from mcp_actions.workspace import Workspace
 SERVERS_FILE = ".mcp.json"
 SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 MARK = ".from-mcp-actions"
-"""In each skill that we put there. It holds a hash of what we wrote, so that we notice others' edits."""
+"""In each skill that we put there: a hash of what we wrote, so that we notice others' edits."""
 
 
 @dataclass(frozen=True)

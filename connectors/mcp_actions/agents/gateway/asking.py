@@ -60,7 +60,8 @@ async def obtain_approval(ws: Workspace, call: Call, turn: Turn, *, prompt: bool
             if await _approved_in_inbox(ws, call, item):
                 return
     raise ApprovalNeeded(
-        f"{call.title} was not run: it needs an approval, and none has come. To give it, {_how(item)}"
+        f"{call.title} was not run: it needs an approval, and none has come. "
+        f"To give it, {_how(item)}"
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NoReturn
 
-import orjson
 from mcp import MCPError
 from mcp.shared.dispatcher import Outbound
 from mcp.shared.inbound import InboundLadderRejection, InboundModernRoute, classify_inbound_request
@@ -27,6 +26,7 @@ from mcp_actions.agents.gateway.relay import Relay
 from mcp_actions.agents.gateway.rounds import ModernTurn
 from mcp_actions.agents.gateway.turn import Context, Turn
 from mcp_actions.files import Json
+from mcp_actions.upstream.wire import encode
 
 _MAY_ASK = frozenset({"tools/call", "resources/read", "prompts/get"})
 _MODERN_ONLY_FIELDS = ("resultType", "ttlMs", "cacheScope")
@@ -180,6 +180,6 @@ def _for_legacy(result: Json) -> Json:
         del result["_meta"]
     if not isinstance(result.get("structuredContent"), dict | None):
         # An older client refuses the whole result over this, so it gets the value as text.
-        text = orjson.dumps(result.pop("structuredContent")).decode()
+        text = encode(result.pop("structuredContent")).decode()
         result["content"] = result.get("content") or [{"type": "text", "text": text}]
     return result

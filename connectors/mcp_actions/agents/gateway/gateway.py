@@ -6,7 +6,6 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-import orjson
 from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.shared.subscriptions import (
     PromptsListChanged,
@@ -28,6 +27,7 @@ from mcp_actions.files import Json
 from mcp_actions.listings.records import Listing
 from mcp_actions.operations.exposure import Exposure, expose
 from mcp_actions.registry.server import BUILT_IN
+from mcp_actions.upstream.wire import encode
 from mcp_actions.workspace import Workspace
 
 LOOK_EVERY = 0.25  # at the files, so that a change is announced well within a second
@@ -172,11 +172,11 @@ class Gateway:
                 in_use = server.name in self.turns
                 self._refresher.consider(server, self.caller, listed=exposure.listed, keep=in_use)
 
-    def _hear(self, server: str, session: str, method: str, params: Json | None) -> None:
+    def _hear(self, server: str, session: str, method: str, params: Json) -> None:
         if session != self.caller.session:
             return
         event = event_from_wire(method, params)
-        if method == "notifications/message" and params and self.turns.get(server):
+        if method == "notifications/message" and self.turns.get(server):
             self.turns[server][-1].log(_masked(params))
         elif isinstance(event, ResourceUpdated):
             self._spawn(self._pass_on_update(server, event.uri))
@@ -209,6 +209,6 @@ class Gateway:
 def _masked(entry: Json) -> Json:
     """A server may log the credential that it was given, which the agent must never hold."""
     data = entry.get("data")
-    text = data if isinstance(data, str) else orjson.dumps(data).decode()
+    text = data if isinstance(data, str) else encode(data).decode()
     hidden = mask(text)
     return entry if hidden == text else {**entry, "data": hidden}

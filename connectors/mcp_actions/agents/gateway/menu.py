@@ -12,7 +12,8 @@ from mcp_actions.agents.gateway import builtin
 from mcp_actions.agents.gateway.names import ENTRY, full_name, tool_name
 from mcp_actions.agents.gateway.schemas import plain_object
 from mcp_actions.files import Json
-from mcp_actions.listings.records import Tool
+from mcp_actions.listings.records import Listing, Tool
+from mcp_actions.listings.search import rank
 from mcp_actions.operations.exposure import Exposure
 from mcp_actions.registry.server import BUILT_IN
 
@@ -43,10 +44,9 @@ class Menu:
         self.bare = bare
         self.problem = problem
         """Why nothing at all is on offer."""
-        self.tools: list[Json] = []
         self.routes: dict[str, Route] = {}
-        for exposure in exposures:
-            self._add_tools(exposure)
+        self._offered = {exposure.server: self._add_tools(exposure) for exposure in exposures}
+        self.tools = [tool for tools in self._offered.values() for tool in tools.values()]
 
         readable = [exposure for exposure in exposures if exposure.reading.rule != "block"]
         self._readable = readable
@@ -94,6 +94,18 @@ class Menu:
         ]
         return "\n\n".join(parts)
 
+    def search(self, query: str = "", limit: int = 10) -> Json:
+        found = rank(query, self._searchable)
+        best = [self._offered[server][tool] for server, tool in found[: int(limit)]]
+        return {"tools": best, "matches": len(found)}
+
+    @cached_property
+    def _searchable(self) -> dict[str, Listing]:
+        return {
+            server: Listing({name: Tool(tool) for name, tool in tools.items()})
+            for server, tools in self._offered.items()
+        }
+
     def owner(self, name: str) -> tuple[Exposure | None, str]:
         """The server that a tool's or prompt's name points at, and the name that it has there."""
         if self.bare:
@@ -136,8 +148,9 @@ class Menu:
                 patterns.append((parsed, exposure.server))
         return patterns
 
-    def _add_tools(self, exposure: Exposure) -> None:
-        server = exposure.server
+    def _add_tools(self, exposure: Exposure) -> dict[str, Json]:
+        """Route to each tool, and give those on offer as they are listed, by their own names."""
+        server, offered = exposure.server, {}
         tools = builtin.DEFINITIONS if server == BUILT_IN else exposure.listing.tools
         for own_name, decision in exposure.decisions.items():
             tool = tools[own_name]
@@ -147,7 +160,8 @@ class Menu:
                 continue  # another tool is really called that, and keeps its name
             if self.routes.setdefault(name, route) is route and decision.rule != "block":
                 schema = plain_object(tool.input_schema)
-                self.tools.append({**tool.raw, "name": name, "inputSchema": schema})
+                offered[own_name] = {**tool.raw, "name": name, "inputSchema": schema}
+        return offered
 
     def _addressed(self, key: str, listings: list[tuple[str, list[Json]]]) -> list[Json]:
         entries = [

@@ -120,7 +120,7 @@ class Relay:
     async def _search_or_execute(self, turn: Turn, name: str, arguments: Json) -> Json:
         if name == search.SEARCH.name:
             Checker.of(search.SEARCH).check(BUILT_IN, arguments)
-            return builtin.result(search.find((await self._menu()).tools, **arguments))
+            return builtin.result((await self._menu()).search(**arguments))
         Checker.of(search.EXECUTE).check(BUILT_IN, arguments)
         return await self._execute(turn, arguments)
 

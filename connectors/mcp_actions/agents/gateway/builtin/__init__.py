@@ -5,8 +5,6 @@ None of them approves a call, sets a rule or gives a server to agents.
 
 from collections.abc import Awaitable, Callable
 
-import orjson
-
 from mcp_actions import policy
 from mcp_actions.agents.gateway import search
 from mcp_actions.agents.gateway.builtin.definitions import DEFINITIONS
@@ -19,6 +17,7 @@ from mcp_actions.errors import Blocked, SetupError
 from mcp_actions.files import Json
 from mcp_actions.operations.pasted import CONNECTION
 from mcp_actions.policy.built_in import CHANGING
+from mcp_actions.upstream.wire import encode
 from mcp_actions.workspace import Workspace
 
 __all__ = ["DEFINITIONS", "call", "result"]
@@ -37,13 +36,13 @@ async def call(ws: Workspace, call: Call, *, execute: Callable[[Json], Awaitable
     return await execute(call.arguments)
 
 
-def result(value: object) -> Json:
-    text = orjson.dumps(value).decode()
-    data = orjson.loads(text)
+def result(value: Json) -> Json:
+    """As text and as structured content; as text alone if a secret had to be masked."""
+    text = encode(value).decode()
     content = [{"type": "text", "text": mask(text)}]
     if content[0]["text"] != text:
         return {"content": content}
-    return {"content": content, "structuredContent": data}
+    return {"content": content, "structuredContent": value}
 
 
 def _decide(ws: Workspace, call: Call) -> policy.Decision:
@@ -56,7 +55,7 @@ def _decide(ws: Workspace, call: Call) -> policy.Decision:
     return decision
 
 
-async def _run(ws: Workspace, call: Call) -> object:
+async def _run(ws: Workspace, call: Call) -> Json:
     from mcp_actions.agents.gateway.builtin import work  # most agents never call one
 
     if call.tool in CHANGING and dry_run():

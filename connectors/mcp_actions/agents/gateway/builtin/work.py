@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from mcp_actions.agents.gateway.refresher import AT_ONCE, list_now
 from mcp_actions.agents.launch.exports import export
 from mcp_actions.caller import Caller
@@ -26,13 +28,16 @@ from mcp_actions.registry.server import BUILT_IN, Server
 from mcp_actions.workspace import Workspace
 
 
-async def run(ws: Workspace, call: Call) -> object:
+async def run(ws: Workspace, call: Call) -> Json:
     """Run a call that the rules, or a person, have let through."""
     caller = replace(call.caller, admin=call.tool in CHANGING)
     work = _WORK[call.tool]
     if inspect.iscoroutinefunction(work):
-        return await work(ws, caller, **call.arguments)
-    return await asyncio.to_thread(work, ws, caller, **call.arguments)
+        answer = await work(ws, caller, **call.arguments)
+    else:
+        answer = await asyncio.to_thread(work, ws, caller, **call.arguments)
+    plain: Json = orjson.loads(orjson.dumps(answer))  # operations give dataclasses
+    return plain
 
 
 def _list_servers(ws: Workspace, caller: Caller) -> Json:
