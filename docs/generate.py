@@ -59,7 +59,7 @@ def _sections(record: type[Record], table: str) -> list[str]:
             below += _sections(
                 inner, f"{path}.NAME" if get_origin(field.annotation) is dict else path
             )
-        if field.description and name != "name":
+        if field.description and name != "name" and not (inner and not table):
             kind = "as `[policy]`" if inner is Policy else _kind(field.annotation)
             cells = f"`{name}`", kind, _default(field), field.description.replace("|", "\\|")
             rows.append(f"| {' | '.join(cells)} |\n")

@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from tests.support.authorization import sign_in
 from tests.support.scripted import tool
 
 
@@ -52,7 +53,18 @@ def test_a_server_is_importable_after_add_and_gone_after_remove(workspace, scrip
             },
         ),
         (
-            ["--url", "https://a.test", "--client-id", "1.20", "--client-secret", "${S}", "--scope", "a", "--scope", "b"],
+            [
+                "--url",
+                "https://a.test",
+                "--client-id",
+                "1.20",
+                "--client-secret",
+                "${S}",
+                "--scope",
+                "a",
+                "--scope",
+                "b",
+            ],
             {
                 "url": "https://a.test",
                 "oauth": {"client_id": "1.20", "client_secret": "${S}", "scopes": ["a", "b"]},
@@ -91,7 +103,19 @@ def test_a_missing_sign_in_is_no_failure_but_a_refused_header_is(workspace, scri
 def test_edit_changes_sets_and_unsets_only_what_is_named(workspace):
     workspace.add("x", {"command": "x", "env": {"A": "1", "a.b": "2"}, "cwd": "d", "agents": True})
     done = workspace.cli(
-        *["edit", "x", "--no-sync", "--env", "C=3", "--unset", "env.a.b", "--unset", "cwd", "--timeout", "5"],
+        *[
+            "edit",
+            "x",
+            "--no-sync",
+            "--env",
+            "C=3",
+            "--unset",
+            "env.a.b",
+            "--unset",
+            "cwd",
+            "--timeout",
+            "5",
+        ],
         *["--set", "rate=10/s", "--set", "concurrency=4", "--set", "workflows.tools.a.b=ask"],
     )
     assert "changed env, cwd, timeout, concurrency, rate, workflows" in done.stdout
@@ -136,3 +160,13 @@ def test_a_mistake_changes_nothing(workspace, words, status, message):
     assert done.returncode == status
     assert message in done.stderr
     assert workspace.registry_path.read_bytes() == before
+
+
+def test_remove_revokes_the_sign_in_so_that_a_new_entry_has_none(workspace, protected):
+    server = protected([tool("search")])
+    workspace.add("crm", server)
+    sign_in(workspace, "crm")
+    assert "revoked" in workspace.cli("remove", "crm").stderr
+    assert server.provider.received("/revoke")
+    workspace.add("crm", server)
+    assert "Signed in" not in workspace.cli("list").stdout

@@ -142,3 +142,14 @@ def test_an_agent_cannot_start_a_server_that_is_for_workflows_only(workspace, sc
     with pytest.raises(Blocked):
         tools.call(workspace.open(), Caller(), "x", "search", {}, approved=True)
     assert not server.starts()
+
+
+def test_a_prefect_block_is_filled_in_at_the_command_line(workspace, scripted, prefect_api):
+    server = scripted([SEARCH], "http", bearer="from-a-block")
+    workspace.add("x", server, headers={"Authorization": "Bearer ${prefect:cli-token}"})
+    api = {"PREFECT_API_URL": prefect_api}
+    save = (
+        "from prefect.blocks.system import Secret; Secret(value='from-a-block').save('cli-token')"
+    )
+    workspace.python(save, env=api)
+    assert "search" in workspace.cli("tools", "x", env=api).stdout

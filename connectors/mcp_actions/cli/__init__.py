@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 
 from cyclopts import CycloptsError
@@ -33,6 +34,10 @@ def main() -> int:
         return 2
     except (ActionError, OSError) as error:
         console.fail(str(error))
+        return 1
+    except Exception:
+        # Python's own report would not be masked.
+        console.fail(f"This is a bug in mcp-actions. Please report it.\n{traceback.format_exc()}")
         return 1
     return status
 

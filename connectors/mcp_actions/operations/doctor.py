@@ -1,9 +1,9 @@
 """Whether this machine can run the workspace. It starts no server and changes nothing."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 from mcp_actions.caller import Caller
 from mcp_actions.credentials.masking import mask
@@ -15,6 +15,7 @@ from mcp_actions.operations.pasted_shapes import hide, hide_in_message, spans
 from mcp_actions.operations.rule_checks import idle_rules
 from mcp_actions.operations.servers import settings_of
 from mcp_actions.registry import references
+from mcp_actions.registry.base import parse
 from mcp_actions.registry.server import Server
 from mcp_actions.upstream.programs import find_program
 from mcp_actions.workspace import Workspace
@@ -87,9 +88,10 @@ def _tokens_in_text(ws: Workspace, *, comments_only: bool) -> Iterator[Finding]:
     """What the parsed registry cannot show: its comments, or all of it while it has a mistake."""
     lines = ws.registry_file.path.read_text("utf-8-sig", "replace").split("\n")
     for number, line in enumerate(lines, 1):
-        text = "".join(re.split(r"(?:^|\s)#", line, maxsplit=1)[1:]) if comments_only else line
-        if hide_in_message(text) != text:
-            problem = f"Line {number} holds a raw token{' in a comment' if comments_only else ''}."
+        setting, *comment = re.split(r"(?:^|\s)#", line, maxsplit=1)
+        in_comment = any(hide_in_message(text) != text for text in comment)
+        if in_comment or (not comments_only and spans(setting)):
+            problem = f"Line {number} holds a raw token{' in a comment' if in_comment else ''}."
             yield Finding("problem", "registry", problem, _REPLACE_TOKEN)
 
 
@@ -97,7 +99,7 @@ def _tokens(ws: Workspace, caller: Caller, server: Server) -> Iterator[Finding]:
     settings = settings_of(server)
     for field in pasted.find(settings):
         yield Finding("problem", server.name, f"{field} holds a raw token.", _REPLACE_TOKEN)
-    used = {}
+    used: dict[str, str] = {}
     for field, _, text in pasted.texts(settings):
         used |= {ref.name: field for ref in references.find(text) if ref.source == "secret"}
         if field.startswith(("env.", "headers.")) and re.fullmatch(r"(\w+ )?\$[A-Z_]+", text):
@@ -113,7 +115,7 @@ def _references(ws: Workspace, caller: Caller, server: Server) -> Iterator[Findi
     texts = (text for _, _, text in pasted.texts(settings_of(server)))
     needed = {str(ref) for text in texts for ref in references.find(text) if ref.fallback is None}
     # Each by itself first, since a check of the whole stops at the first that is missing.
-    alone = [Server(name=server.name, command=reference) for reference in sorted(needed)]
+    alone = [parse(Server, {"name": server.name, "command": text}) for text in sorted(needed)]
     reasons = [ws.references.check(each, caller) for each in alone]
     for reason in filter(None, reasons if any(reasons) else [ws.references.check(server, caller)]):
         yield Finding("problem", server.name, mask(reason.removeprefix(f"{server.name}: ")))
@@ -124,7 +126,8 @@ def _program(ws: Workspace, caller: Caller, server: Server) -> Iterator[Finding]
         return
     fill = partial(ws.references.fill_text, caller=caller, server_name=server.name)
     try:
-        command, folder = fill(server.command), ws.root / Path(fill(server.cwd or "")).expanduser()
+        command = fill(server.command)
+        folder = ws.root / os.path.expanduser(fill(server.cwd or ""))  # noqa: PTH111 - never raises
         search = {"PATH": fill(server.env["PATH"])} if "PATH" in server.env else {}
     except MissingReference:
         return  # `_references` names it

@@ -19,7 +19,7 @@ def requirement(source: str | None = None) -> str:
 def _as_url(source: str) -> str:
     if re.fullmatch(r"(git\+\w+|https?|file)://\S+", source):
         return source
-    path = Path(source).expanduser()
+    path = Path(source)
     if not path.exists():
         raise InvalidSettings("--source must be a wheel, a checkout or a URL such as git+https://.")
     return path.resolve().as_uri()

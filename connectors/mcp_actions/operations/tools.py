@@ -17,6 +17,8 @@ from mcp_actions.listings.records import Listing, Tool
 from mcp_actions.registry.server import Server
 from mcp_actions.workspace import Workspace
 
+_ONE_OF_EACH_KIND: tuple[object, ...] = (0, "", [], {})
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -117,7 +119,7 @@ def _readings(tool: Tool, key: str, texts: list[str]) -> list[Any]:
     declared = properties.get(key) if isinstance(properties, dict) else None
     if isinstance(declared, dict) and declared.get("type") == "string":
         return texts
-    untyped = all(checker.accepts(key, sample) for sample in (0, "", [], {}))
+    untyped = all(checker.accepts(key, sample) for sample in _ONE_OF_EACH_KIND)
     plain = parsed if untyped else [*texts, *parsed]
     whole = [] if isinstance(parsed[0], list) else lists
     return [*(each for each in plain if checker.accepts(key, each)), *whole, *parsed]

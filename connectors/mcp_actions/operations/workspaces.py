@@ -36,7 +36,7 @@ def init(caller: Caller, folder: Path, *, source: str | None = None) -> Initiali
     from mcp_actions.operations import catalog
 
     caller.require_admin()
-    root = folder.expanduser().resolve()
+    root = folder.resolve()
     ws = Workspace(root)
     requirement = origin.requirement(source)
     is_new = not os.path.lexists(root / LOCATION)
