@@ -13,7 +13,7 @@ them. A real browser needs no help: the provider sends it straight back, unless 
 Options of the server itself, also settable later as attributes:
     scopes=["read"]              what its metadata suggests
     needs={"tool": "write"}      403 `insufficient_scope` for a tool without that scope
-    public=["initialize", ...]   methods that need no token
+    public=["initialize", ...]   methods for which no token is checked
     refuse_all=True              401 whatever the token
 """
 
@@ -96,7 +96,7 @@ class Gate(scripted_http.Handler):
         grant = None if front.refuse_all else front.provider.grant_of(token)
         needed = front.needs.get(message.get("params", {}).get("name"))
         where = f'resource_metadata="http://127.0.0.1:{front.port}{METADATA_PATH}"'
-        if not grant and (token or message.get("method") not in front.public):
+        if not grant and message.get("method") not in front.public:
             status, challenge = 401, where
         elif grant and needed and needed not in grant.scope.split():
             status, challenge = 403, f'error="insufficient_scope", scope="{needed}", {where}'

@@ -31,6 +31,8 @@ def login(name: str, /, *, paste: Flag = False, no_sync: Flag = False) -> int | 
     ws = console.workspace()
     signed_in = sign_in.login(ws, PERSON, name, ask=_ask, on_browser=None if paste else _announce)
     console.say(f"{name}: {signed_in.text}.")
+    if signed_in.warning:
+        console.note(signed_in.warning)
     return None if no_sync or not ws.registry.server(name).enabled else sync(name)
 
 

@@ -34,6 +34,7 @@ class SignedIn:
     server: str
     account: str | None
     text: str
+    warning: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ def login(
     grant = _grant(ws, caller, name)
     if grant.oauth.unattended:
         errand.run(grant.sign_in_unattended)
-        return _signed_in(ws, name)
+        return _signed_in(ws, name, grant)
 
     if on_browser and (redirect := browser.local_redirect(grant.oauth)):
 
@@ -72,7 +73,7 @@ def login(
 
         with suppress(browser.NoBrowser):
             errand.run(lambda: grant.sign_in_by_browser(redirect, visit, BROWSER_WAIT))
-            return _signed_in(ws, name)
+            return _signed_in(ws, name, grant)
 
     pending = errand.run(lambda: grant.start(None))
     pasted = ask(pending.url)
@@ -82,7 +83,7 @@ def login(
             server=name,
         )
     errand.run(lambda: grant.finish(browser.redirected_url(pasted, pending)))
-    return _signed_in(ws, name)
+    return _signed_in(ws, name, grant)
 
 
 def start(ws: Workspace, caller: Caller, name: str, redirect_base: str) -> Started:
@@ -109,7 +110,7 @@ def finish(ws: Workspace, caller: Caller, redirected_url: str) -> SignedIn:
         raise SignInRequired("This sign-in is unknown or has expired. Start it again.")
     grant = _grant(ws, caller, name)
     errand.run(lambda: grant.finish(url))
-    return _signed_in(ws, name)
+    return _signed_in(ws, name, grant)
 
 
 def logout(ws: Workspace, caller: Caller, name: str) -> SignedOut:
@@ -143,15 +144,20 @@ def _grant(ws: Workspace, caller: Caller, name: str) -> Grant:
             "Give it its token with `mcp-actions secret set` and --env.",
             server=name,
         )
-    if has_own_credential(server):
+    filled = ws.references.fill(server, caller)
+    if has_own_credential(filled):
         raise InvalidSettings(
-            f"{name} has an Authorization header, which is sent in place of a sign-in. "
-            f"Remove it, or run `mcp-actions edit {name} --oauth`.",
+            f"{name} has an Authorization header or a password in its URL, which is sent in place "
+            f"of a sign-in. Remove it, or run `mcp-actions edit {name} --oauth`.",
             server=name,
         )
-    return ws.sign_ins.grant(server, ws.references.fill(server, caller))
+    return ws.sign_ins.grant(server, filled)
 
 
-def _signed_in(ws: Workspace, name: str) -> SignedIn:
+def _signed_in(ws: Workspace, name: str, grant: Grant) -> SignedIn:
     state = ws.sign_ins.state(ws.registry.server(name))
-    return SignedIn(name, state.account, state.text)
+    warning = (
+        "The service gave no refresh token, so this sign-in will run out. Some give one only for "
+        "the scope offline_access, or for an entry in `oauth.authorization_params`."
+    )
+    return SignedIn(name, state.account, state.text, warning if grant.will_run_out else None)

@@ -9,11 +9,14 @@ import pytest
 from sqlalchemy import Engine, event, select
 
 from mcp_actions import loop
+from mcp_actions.caller import PERSON
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import KeyUnavailable, ServerUnavailable, SignInRequired
 from mcp_actions.store.grants import grants
 from tests.support.authorization import sign_in
 from tests.support.scripted import tool, wait_until
+
+HANDSHAKE = ["server/discover", "initialize", "notifications/initialized"]
 
 
 @pytest.fixture
@@ -111,6 +114,43 @@ def test_a_revoked_grant_fails_at_once_until_the_next_login_f20(crm, each_databa
     crm.call()
 
 
+def test_a_handshake_that_checks_no_token_does_not_clear_a_failure_f20(crm):
+    crm = crm(public=HANDSHAKE)
+    crm.sign_in()
+    crm.provider.revoke_everything()
+    items = set()
+    for _ in range(3):
+        with pytest.raises(SignInRequired):
+            crm.call()
+        items |= {item.id for item in crm.running.inbox.open_items()}
+    assert len(items) == 1
+
+
+def test_a_sign_in_without_a_refresh_token_warns_and_then_ends(crm, skip_ahead):
+    crm = crm(token_answer=(200, {"access_token": "short-lived", "expires_in": 60}))
+    assert "will run out" in crm.sign_in().warning
+    skip_ahead(100)
+    with pytest.raises(SignInRequired, match="without a refresh token"):
+        crm.call()
+
+
+@pytest.mark.parametrize("header", [None, "Authorization", "X-Key"])
+def test_a_credential_of_the_servers_own_is_sent_and_blamed(workspace, scripted, header):
+    server = scripted([tool("search")], "http", bearer="another")
+    url = server.url if header else server.url.replace("//", "//ada:pw@")
+    workspace.add("own", {"url": url, "headers": {header: "Basic YWRhOnB3"} if header else {}})
+    ws = workspace.open()
+    own = ws.registry.server("own")
+    with pytest.raises(SignInRequired, match="header"):
+        loop.run(ws.pool.listing(own, PERSON))
+    sent = server.events("refused")[0]["headers"]
+    assert sent[(header or "authorization").lower()] == "Basic YWRhOnB3"
+
+    server.change(bearer=None)
+    loop.run(ws.pool.listing(own, PERSON))
+    assert ws.sign_ins.state(own).status == "not_needed"
+
+
 def test_a_server_that_refuses_new_tokens_is_not_asked_for_ever(crm):
     crm = crm()
     crm.sign_in()
@@ -142,7 +182,7 @@ def test_a_refusal_that_a_login_overtook_marks_nothing(crm):
 
 
 def test_a_login_and_a_logout_elsewhere_reach_a_running_process(crm):
-    crm = crm(revocation=False, public=["initialize", "notifications/initialized"])
+    crm = crm(revocation=False, public=HANDSHAKE)
     with pytest.raises(SignInRequired, match="needs a sign-in"):
         crm.call()
     assert (crm.state().text, crm.inbox()) == ("Not signed in", [])
@@ -219,7 +259,7 @@ def test_a_token_never_follows_the_name_to_another_address(
     with pytest.raises(SignInRequired, match="needs a sign-in"):
         crm.call()
     assert {refusal["token"] for refusal in elsewhere.events("refused")} == {""}
-    assert crm.state().status == "signed_out"
+    assert crm.state().status == ("signed_in" if kept_in == "secret" else "signed_out")
 
     point_at(crm.server)
     crm.call()

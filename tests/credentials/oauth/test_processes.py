@@ -1,5 +1,6 @@
 """Many processes on one sign-in, some of which end badly."""
 
+import asyncio
 import os
 import pty
 import subprocess
@@ -9,6 +10,7 @@ import time
 from concurrent import futures
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from mcp_actions import loop
 from mcp_actions.errors import SignInRequired
@@ -123,6 +125,27 @@ def test_after_kill_9_of_the_refresher_the_wait_is_bounded(
         waiting.future.result(20)
     crm.call()
     assert len(crm.provider.refreshes()) == 2
+
+
+def test_the_gateway_names_the_command_for_a_revoked_grant_f20(workspace, crm):
+    crm = crm()
+    workspace.add("crm", crm.server, agents=True, default="allow")
+    crm.sign_in()
+    workspace.sync()
+    crm.provider.revoke_everything()
+    gateway = StdioServerParameters(
+        command=sys.executable,
+        args=["-m", "mcp_actions", "gateway", "--server", "crm"],
+        env=workspace.environment({"BROWSER": BROWSER}),
+    )
+
+    async def agent():
+        async with Client(gateway, mode="legacy") as client:
+            return await client.call_tool("search", {})
+
+    result = asyncio.run(agent())
+    assert result.is_error and "mcp-actions login crm" in result.content[0].text
+    assert len(crm.provider.received("/authorize")) == len(crm.provider.refreshes()) == 1
 
 
 FLOW = """

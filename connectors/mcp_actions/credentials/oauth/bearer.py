@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mcp.client.oauth import Challenge, Tokens
 
     from mcp_actions.credentials.oauth.grant import Grant
+    from mcp_actions.store.sign_in_record import SignIn
 
 RECHECK_AFTER = 1.0  # seconds for which a login or logout in another process may go unnoticed
 RECHECK_IN_OUTAGE = 30.0  # a database that is down can take seconds to say so
@@ -49,7 +50,7 @@ class Bearer(httpx2.Auth):
             return
         if self._is_due():
             await self._bring_up_to_date()
-        sent = self._tokens
+        sent, before = self._tokens, self._record
         response = yield self._signed(request)
         if response.status_code in (401, 403) and (challenge := await _challenge(response)):
             if request.method == "GET" and "mcp-session-id" in request.headers and not sent:
@@ -58,9 +59,11 @@ class Bearer(httpx2.Auth):
             response = yield self._signed(request)
             if challenge := await _challenge(response):
                 await asyncio.to_thread(self._give_up, challenge)
-        if self._record.status in ("failed", "signed_out") and response.is_success:
+        if _disproves(before, request) and response.is_success:
             with suppress(StoreUnavailable):  # the request has run, so nothing may fail it now
-                self._record = await asyncio.to_thread(self._standing.accepted, self._record)
+                after = await asyncio.to_thread(self._standing.accepted, before)
+                if self._record.login == before.login:
+                    self._record = after
 
     def _signed(self, request: httpx2.Request) -> httpx2.Request:
         if self._tokens:
@@ -90,7 +93,7 @@ class Bearer(httpx2.Auth):
 
     async def _replace(self, sent: Tokens | None, challenge: Challenge) -> None:
         async with self._renewing:
-            if self._tokens is sent or self._tokens is None:  # else another request already has
+            if self._tokens in (sent, None):  # else another request already has
                 self._record = await asyncio.to_thread(self._standing.read)
                 await self._fetch(sent, challenge)
 
@@ -113,6 +116,13 @@ class Bearer(httpx2.Auth):
         if challenge.insufficient_scope:
             raise self._standing.lacks_scopes(self._record, challenge.params)
         raise self._standing.rejected(self._record, "The server also refused a new access token.")
+
+
+def _disproves(record: SignIn, accepted: httpx2.Request) -> bool:
+    """Many servers check a token only for tool calls, so no other request clears a failure."""
+    if record.status == "failed":
+        return b'"tools/call"' in accepted.content
+    return record.status == "signed_out"
 
 
 async def _challenge(response: httpx2.Response) -> Challenge | None:

@@ -19,6 +19,7 @@ _ADVICE = {
     "resource_mismatch": "If the address is right, set `oauth.resource`.",
     "pkce_not_advertised": "If it supports PKCE all the same, set `oauth.assume_pkce = true`.",
     "port_unavailable": "Stop what is using that port, or sign in with --paste.",
+    "no_refresh_token": "The access token has ended, and came without a refresh token.",
     "client_rejected": "Check `oauth.client_id` and its secret or key, if you gave them.",
     "registration_refused": "You can register an app there and give it with --client-id.",
 }

@@ -34,6 +34,8 @@ class Grant:
 
     def __init__(self, standing: Standing, filled: Server, store: SealedStore) -> None:
         self.oauth = filled.oauth or OAuth.model_validate({})
+        self.will_run_out = False
+        """Whether the sign-in just made here has an end and no refresh token."""
         self._standing = standing
         self._name = filled.name
         self._address = filled.url or ""
@@ -153,6 +155,7 @@ class Grant:
 
         tokens, pending = await auth.get_tokens(), self._steps.pending
         if tokens and pending:
+            self.will_run_out = tokens.expires_at is not None and not tokens.refresh_token
             account = await account_of(tokens, pending)
             self._standing.sign_in(account, tokens.authorization_server.issuer)
 

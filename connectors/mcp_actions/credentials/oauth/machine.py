@@ -38,11 +38,21 @@ def signer(oauth: OAuth) -> AssertionProvider | None:
     if not (oauth.private_key and oauth.client_id):
         return None
     from authlib.oauth2.rfc7523 import private_key_jwt_sign
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
     from joserfc import jwk
     from joserfc.errors import JoseError
 
     try:
-        key = jwk.import_key(oauth.private_key)
+        loaded = load_pem_private_key(oauth.private_key.encode(), password=None)
+        key: jwk.Key
+        if isinstance(loaded, rsa.RSAPrivateKey):
+            key = jwk.RSAKey.import_key(loaded)
+        elif isinstance(loaded, ec.EllipticCurvePrivateKey):
+            key = jwk.ECKey.import_key(loaded)
+        else:
+            key = jwk.OKPKey.import_key(oauth.private_key)
         sign = partial(
             private_key_jwt_sign,
             key,
@@ -52,7 +62,7 @@ def signer(oauth: OAuth) -> AssertionProvider | None:
             expires_in=_ASSERTION_SECONDS,
         )
         sign("a trial")
-    except (JoseError, ValueError, TypeError):
+    except (JoseError, UnsupportedAlgorithm, ValueError, TypeError):
         raise ValueError(
             "private_key must be an unencrypted PEM private key that fits signing_algorithm"
         ) from None

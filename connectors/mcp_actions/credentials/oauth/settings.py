@@ -2,6 +2,7 @@
 
 from mcp.client.oauth import RegisteredClient, ServerSettings
 
+from mcp_actions.credentials import masking
 from mcp_actions.credentials.oauth import machine
 from mcp_actions.registry.oauth import OAuth
 
@@ -25,6 +26,7 @@ def fixed_redirect(oauth: OAuth) -> str | None:
 
 def for_sdk(oauth: OAuth, issuer: str | None, redirect: str | None) -> ServerSettings:
     """`issuer` is the one that a given client belongs to. Raises `ValueError` for a bad setting."""
+    masking.remember(oauth.client_secret or "")  # one written out in the registry is not yet known
     client = None
     if oauth.client_id and issuer:
         client = RegisteredClient(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -33,8 +34,9 @@ class SignInState:
 
 
 def has_own_credential(server: Server) -> bool:
-    """Whether the registry gives this server an `Authorization` header in place of a sign-in."""
-    return not server.oauth and any(name.lower() == "authorization" for name in server.headers)
+    """Whether an `Authorization` header, or a password in the URL, stands in for a sign-in."""
+    in_header = any(name.lower() == "authorization" for name in server.headers)
+    return not server.oauth and (in_header or bool(re.match(r"\w+://[^/?#]*@", server.url or "")))
 
 
 class SignIns:
@@ -63,7 +65,7 @@ class SignIns:
 
     def auth(self, server: Server, filled: Server) -> httpx2.Auth | None:
         """What signs this server's requests, also if it has no sign-in yet. Never interactive."""
-        if server.url is None or has_own_credential(server):
+        if server.url is None or has_own_credential(filled):
             return None
         from mcp_actions.credentials.oauth.bearer import Bearer
 
@@ -72,8 +74,8 @@ class SignIns:
     def challenged(self, server: Server) -> SignInRequired:
         """The error for a 401 from a server for which `auth` gave `None`."""
         return SignInRequired(
-            f"{server.name} refused its Authorization header (HTTP 401). Correct the header, or "
-            f"remove it and run `mcp-actions login {server.name}`.",
+            f"{server.name} refused the credential in its Authorization header or URL (HTTP 401). "
+            f"Correct it, or remove it and run `mcp-actions login {server.name}`.",
             server=server.name,
         )
 
@@ -98,8 +100,9 @@ class SignIns:
         return Standing(self._store, self._inbox, server, filled.url or "")
 
     def _likely_record(self, server: Server, url: str) -> SignIn:
-        """Where only a secret could tell which address `url` stands for, the latest one's."""
+        """Where only a secret could tell which address `url` stands for, the most hopeful."""
         if all(ref.source == "env" and os.environ.get(ref.name) for ref in references.find(url)):
             address = references.substitute(url, lambda ref: os.environ[ref.name])
             return Standing(self._store, self._inbox, server, address).read()
-        return next(iter(records_of(self._store, server)), SignIn("", entry_of(server)))
+        records = [*records_of(self._store, server), SignIn("", entry_of(server))]
+        return next((record for record in records if record.status == "signed_in"), records[0])

@@ -76,7 +76,7 @@ class Standing:
         status: Status = "signed_in" if self.has_grant(seen) else "not_needed"
         if self._note(seen, status=status, reason=None) and seen.status == "failed":
             self._inbox().clear("sign_in", self._item)
-        return replace(seen, status=status)
+        return replace(seen, status=status, reason=None)
 
     def missing(self, seen: SignIn, challenge: Mapping[str, str] | None = None) -> SignInRequired:
         """Nobody has signed in. `challenge` is what the server asked for, if it was asked."""
@@ -85,9 +85,14 @@ class Standing:
         others = (record for record in records_of(self._store, self.server) if record.id != seen.id)
         moved = any(record.status == "signed_in" for record in others)
         why = ": its URL now stands for another address than when you signed in" if moved else ""
-        return self._error(f"{self.server.name} needs a sign-in{why}. Run {self._command}.")
+        message = f"{self.server.name} needs a sign-in{why}. Run {self._command}."
+        if self.server.headers and not self.server.oauth:
+            message += " If it takes a key instead, check its headers."
+        return self._error(message)
 
     def rejected(self, seen: SignIn, reason: str) -> SignInRequired:
+        if seen.reason and seen.reason.startswith(reason.partition(". ")[0].rstrip(".")):
+            reason = seen.reason  # the SDK repeats a refusal without the provider's own words
         message = f"The sign-in to {self.server.name} failed. {reason} Run {self._command}."
         if self._note(seen, status="failed", reason=reason):
             self._ask_again(message)
