@@ -10,6 +10,7 @@ pytest_plugins = [
         "workspaces",
         "prefect_server",
         "catalogs",
+        "processes",
         "scripted",
         "postgres",
         "authorization",

@@ -59,7 +59,7 @@ async def settle():
 
 
 async def compare(*jobs, rounds=5, each=1):
-    """Median milliseconds per run. A job is a function, or one that returns an awaitable."""
+    """Median milliseconds per run. A job may return an awaitable."""
 
     async def timed(job, count):
         await settle()
@@ -91,7 +91,9 @@ async def beside_the_peer(app, server, over):
 
         async def add(name, ours, theirs, goal=None, calls=1, **timing):
             costs = [cost / calls for cost in await compare(ours, theirs, **timing)]
-            figures.append(Figure(f"{name}, {over}", *costs, PEER, at_least=(stdio and goal) or None))
+            figures.append(
+                Figure(f"{name}, {over}", *costs, PEER, at_least=goal if stdio else None)
+            )
 
         def peer_call(name, **arguments):
             return lambda: peer(name, arguments)

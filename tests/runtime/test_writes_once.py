@@ -12,7 +12,7 @@ from prefect.transactions import transaction
 
 from mcp_actions import OutcomeUnknown, SetupError
 from tests.support.runs import attempt, new_run
-from tests.support.scripted import tool, wait_until
+from tests.support.scripted import tool
 
 pytestmark = pytest.mark.usefixtures("in_prefect")
 
@@ -185,8 +185,8 @@ def test_a_retry_on_a_machine_with_another_store_sends_nothing(
     """
     workspace.script(script, "posting.py")
     run = new_run("posting")
-    attempt(workspace, run, "posting.py:posting").wait()
-    wait_until(server.calls)
+    output, _ = attempt(workspace, run, "posting.py:posting").communicate()
+    assert texts(server) == ["hi"], output
     elsewhere = {"MCP_ACTIONS_HOME": str(tmp_path / "elsewhere")}
     output, _ = attempt(workspace, run, "posting.py:posting", elsewhere).communicate()
     assert "MCP_ACTIONS_DATABASE_URL" in output

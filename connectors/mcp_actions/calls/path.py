@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import cached_property, partial
@@ -13,19 +11,16 @@ from typing import TYPE_CHECKING, TypeVar
 from mcp_actions import policy
 from mcp_actions.caller import Caller
 from mcp_actions.calls.arguments import Checker
+from mcp_actions.calls.logged import Logged, obey
 from mcp_actions.calls.pacing import Pace, Patience
 from mcp_actions.calls.records import Answer, Call, OnProgress, OnQuestion
 from mcp_actions.errors import (
-    ActionError,
-    ApprovalNeeded,
-    Blocked,
     OutcomeUnknown,
     ServerUnavailable,
     ToolError,
 )
 from mcp_actions.files import Json
 from mcp_actions.registry.patterns import matches_any
-from mcp_actions.store.call_log import Entry
 
 if TYPE_CHECKING:
     from mcp_actions.calls.journal import Attempt, Journal
@@ -60,7 +55,7 @@ class Calls:
 
     async def call(self, call: Call) -> Answer:
         """Make a tool call. A result with `isError` is an answer like any other."""
-        with _Logged(self._log, call) as entry:
+        with Logged(self._log, call) as entry:
             server, tool, decision = self._admit(call, entry)
             if dry_run() and not (tool and tool.read_only):
                 answer = _skipped(call)
@@ -82,14 +77,17 @@ class Calls:
         approved: bool = False,
         on_progress: OnProgress | None = None,
         on_question: OnQuestion | None = None,
+        capabilities: Json | None = None,
+        rounds: Json | None = None,
     ) -> Json:
         """Read a resource, a prompt or completions, under the server's default rule."""
         call = Call(server, method, params, caller, approved, None, on_progress, on_question)
-        with _Logged(self._log, call) as entry:
+        call.capabilities, call.rounds = capabilities, rounds
+        with Logged(self._log, call) as entry:
             registry = self._registry_file.current()
             decision = policy.decide_reading(registry, caller, server)
             entry.decision = decision.rule
-            _obey(call, decision)
+            obey(call, decision)
             target = registry.server(server)
             request = partial(self._request, call, target, method, params, None)
             return await self._insist(call, target, request, safe=True)
@@ -110,7 +108,7 @@ class Calls:
         )
 
     def _admit(
-        self, call: Call, entry: _Logged | None = None
+        self, call: Call, entry: Logged | None = None
     ) -> tuple[Server, Tool | None, policy.Decision]:
         registry = self._registry_file.current()
         server = registry.server(call.server)
@@ -121,7 +119,7 @@ class Calls:
         if entry:
             entry.decision = decision.rule
         if decision.rule == "block":
-            _obey(call, decision)
+            obey(call, decision)
         tool = pinned or call.definition
         if tool and not call.checked:
             Checker.of(tool).check(
@@ -141,7 +139,7 @@ class Calls:
         retrying = attempt is not None and max(attempt.tries.values()) > 1
         if attempt and retrying and (earlier := await self._once.earlier(call, attempt)):
             return earlier
-        _obey(call, decision)
+        obey(call, decision)
 
         params = {"name": call.tool, "arguments": call.arguments}
         if call.meta:
@@ -172,6 +170,8 @@ class Calls:
             on_progress=call.on_progress,
             on_question=call.on_question,
             input_schema=schema,
+            capabilities=call.capabilities,
+            rounds=call.rounds,
         )
 
     async def _insist(
@@ -221,49 +221,6 @@ def _safe(server: Server, name: str, tool: Tool | None) -> bool:
     return marked or matches_any(server.safe_to_repeat, name)
 
 
-def _obey(call: Call, decision: policy.Decision) -> None:
-    if decision.rule == "block":
-        raise Blocked(f"{call.title} is blocked: {decision.reason}.")
-    if decision.rule == "ask" and not call.approved:
-        raise ApprovalNeeded(f"{call.title} needs an approval: {decision.reason}.")
-
-
 def _skipped(call: Call) -> Answer:
     text = f"Dry run: {call.title} was not called."
     return Answer({"content": [{"type": "text", "text": text}]}, "dry_run")
-
-
-class _Logged:
-    """Writes one line of the call log, and names the call on any error that leaves."""
-
-    __slots__ = ("_call", "_log", "_started", "decision", "outcome")
-
-    def __init__(self, log: CallLog, call: Call) -> None:
-        self._log = log
-        self._call = call
-        self._started = time.perf_counter()
-        self.decision = "block"
-        self.outcome = "ok"
-
-    def __enter__(self) -> _Logged:
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        call = self._call
-        if isinstance(error, ActionError):
-            error.server, error.tool, self.outcome = call.server, call.tool, error.code
-        elif error:
-            self.outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "crashed"
-        duration = time.perf_counter() - self._started
-        self._log.record(
-            Entry(
-                time=time.time() - duration,
-                caller=call.caller.label,
-                flow_run=call.caller.flow_run,
-                server=call.server,
-                tool=call.tool,
-                decision=self.decision,
-                duration=duration,
-                outcome=self.outcome,
-            )
-        )

@@ -30,6 +30,10 @@ class Call:
     """Replaces the server's `timeout`. A call that runs out of it is not repeated."""
     on_progress: OnProgress | None = None
     on_question: OnQuestion | None = None
+    capabilities: Json | None = None
+    """What the agent behind this call can be asked."""
+    rounds: Json | None = None
+    """For an agent that carries a server's `input_required` rounds itself: its answers so far."""
     meta: Json | None = None
     definition: Tool | None = None
     """What the server says about a tool that is not in the pinned listing."""
