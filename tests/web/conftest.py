@@ -38,7 +38,7 @@ def chromium():
 
 @pytest.fixture
 def page(chromium, site):
-    """A tab that followed the one-time link. A script error or a policy violation fails the test."""
+    """A tab that followed the one-time link. A script error or a CSP violation fails the test."""
     from playwright.sync_api import expect
 
     expect.set_options(timeout=60_000)

@@ -11,7 +11,7 @@ from mcp_actions.web.pages.visit import Visit, Visiting
 
 router = APIRouter(prefix="/doctor")
 
-FRESH_FOR = 60.0  # the checks read the whole catalog, which is too slow for every turn of a page
+FRESH_FOR = 15.0  # the checks read the whole catalog, which is too slow for every turn of a page
 _WORST_FIRST = ("problem", "warning", "ok")
 
 

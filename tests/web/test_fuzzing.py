@@ -1,0 +1,69 @@
+"""Generated requests against the real server.
+
+Routes that save settings and routes that act on them never meet the same workspace, so nothing
+generated can be run as a program or used as an address.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.scripted import tool
+
+CONNECTING = {"test_server", "sync", "call_tool", "start_sign_in", "finish_sign_in", "sign_out"}
+SAVING = {"create_server", "update_server", "patch_server", "delete_server"}
+NEITHER = {
+    *("list_servers", "read_server", "list_tools", "read_log", "read_findings"),
+    *("read_tool_policies", "update_tool_policies", "list_projects", "create_project"),
+    *("delete_project", "read_project_policy", "update_project_policy", "delete_project_policy"),
+    *("list_personas", "save_persona", "delete_persona"),
+    *("list_secrets", "set_secret", "delete_secret", "list_uses"),
+    *("list_inbox", "approve", "deny", "resolve", "read_health", "read_metrics"),
+}
+
+
+def test_each_operation_is_known_to_connect_or_not(api):
+    paths = api.get("/openapi.json").json()["paths"]
+    named = {operation["operationId"] for path in paths.values() for operation in path.values()}
+    assert named == CONNECTING | SAVING | NEITHER
+
+
+@pytest.mark.parametrize(
+    "operations", [CONNECTING, SAVING, NEITHER], ids=["connecting", "saving", "neither"]
+)
+def test_schemathesis_finds_no_server_error(site, workspace, scripted, tmp_path, operations):
+    server = scripted([tool("post", {"text": "string"})])
+    workspace.add("chat", server)
+    workspace.set("projects.chat.path", ".")
+    token = site.token("fuzzer", admin=True)
+    document = site.client(token).get("/openapi.json").json()
+    for path in document["paths"].values():
+        for method, operation in list(path.items()):
+            if operation["operationId"] not in operations:
+                del path[method]
+            for parameter in operation.get("parameters", ()):
+                if parameter["in"] == "path":  # or nearly every request would end in a 404
+                    parameter["schema"] = {"anyOf": [{"const": "chat"}, parameter["schema"]]}
+    (tmp_path / "openapi.json").write_text(json.dumps(document))
+    # Probing with other methods would reach the routes that were just left out.
+    (tmp_path / "schemathesis.toml").write_text("[phases.coverage]\nunexpected-methods = []\n")
+
+    done = subprocess.run(
+        [
+            *(Path(sys.executable).with_name("schemathesis"), "run", "openapi.json"),
+            *("--url", site.url, "--header", f"Authorization: Bearer {token}"),
+            *("--checks", "not_a_server_error,response_schema_conformance"),
+            *("--phases", "fuzzing", "--max-examples", "15", "--seed", "1"),
+            *("--generation-database", "none", "--suppress-health-check", "all"),
+        ],
+        cwd=tmp_path,
+        env=workspace.environment({"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"Tested: {len(operations)}\n" in done.stdout
+    assert (server.starts() > 0) == (operations is CONNECTING)
