@@ -3,7 +3,7 @@ import json
 from mcp_actions.caller import Caller
 from mcp_actions.calls.journal import Attempt, Write
 
-TRICKY = {"to": "é\x1b[2J\u202e\u200b\U000e0041", "text": "a\nb", "big": 2**63}
+TRICKY = {"to": "é\x1b[2J\u202e\u200b\U000e0041", "text": "a\nb", "big": 2**70}
 
 
 def test_person_sees_the_exact_arguments_and_approves(workspace):

@@ -8,9 +8,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import inspect, text
 
 from mcp_actions.errors import StoreUnavailable
-from mcp_actions.store.database import Store
+from mcp_actions.store.database import LATEST, VERSION_TABLE, Store
 from mcp_actions.store.schema import whole_schema
-from mcp_actions.store.versions import LATEST, MIGRATIONS, VERSION_TABLE
+from mcp_actions.store.versions import MIGRATIONS
 from tests.support.postgres import kill_after_statement, race
 
 
@@ -46,6 +46,16 @@ def test_database_of_a_newer_release_is_refused_and_left_alone(stored, workspace
     assert done.returncode == 1
     assert "newer release" in done.stderr and "Upgrade" in done.stderr
     assert stored.secrets.list() == []
+    with pytest.raises(StoreUnavailable, match="newer release"):
+        workspace.open().store.rows("secrets")
+
+
+def test_quick_read_gives_the_same_rows(stored, workspace):
+    assert stored.store.rows("inbox") == []
+    for key in ("it's", "other"):
+        stored.inbox.post("drift", key, "changed")
+    for store in (stored.store, workspace.open().store):
+        assert [row["key"] for row in store.rows("inbox", kind="drift", key="it's")] == ["it's"]
 
 
 def test_kill_during_migration_leaves_no_half_schema(each_database, workspace):
@@ -90,6 +100,7 @@ def test_heavy_libraries_load_only_when_needed(workspace):
         from mcp_actions.workspace import Workspace
         ws = Workspace(pathlib.Path.cwd())
         ws.references.fill(ws.registry.server("plain"), PERSON), ws.call_log
+        assert [row["name"] for row in ws.store.rows("secrets", name="a")] == ["a"]
         assert "sqlalchemy" not in sys.modules
         assert ws.secrets.get("a") == "value"
         assert not {"alembic", "keyring", "apprise", "psycopg"} & set(sys.modules)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from dataclasses import asdict
 from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,14 +11,14 @@ from cyclopts import App, Parameter, validators
 
 from mcp_actions import limits
 from mcp_actions.caller import PERSON
-from mcp_actions.cli.console import UsageError, note, say, show_json, workspace
+from mcp_actions.cli.console import UsageError, note, say, workspace
 from mcp_actions.cli.options import AsJson, Flag
 from mcp_actions.cli.times import local_time
 
 if TYPE_CHECKING:
     from mcp_actions.operations.inbox import InboxItem
 
-app = App(name="inbox")
+app = App(name="inbox", group_commands="Commands")
 
 
 @app.default
@@ -38,7 +39,7 @@ def show(
     ws = workspace()
     items = inbox.list_items(ws, PERSON, limit=limit)
     if json:
-        show_json(items)
+        say(dumps([asdict(item) for item in items], indent=2))  # orjson refuses a huge integer
     elif items:
         say("\n\n".join(map(_text, items)))
     else:

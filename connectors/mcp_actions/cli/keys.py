@@ -5,7 +5,11 @@ from cyclopts import App
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, say, workspace
 
-app = App(name="key", help="Export or rotate the key that encrypts secrets and sign-ins.")
+app = App(
+    name="key",
+    group_commands="Commands",
+    help="Export or rotate the key that encrypts secrets and sign-ins.",
+)
 
 
 @app.command

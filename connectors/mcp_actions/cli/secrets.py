@@ -12,7 +12,11 @@ from mcp_actions.cli.console import UsageError, note, say, show_json, table, wor
 from mcp_actions.cli.options import AsJson, Flag
 from mcp_actions.cli.times import local_time
 
-app = App(name="secret", help="Keep secrets that the registry refers to as `${secret:NAME}`.")
+app = App(
+    name="secret",
+    group_commands="Commands",
+    help="Keep secrets that the registry refers to as `${secret:NAME}`.",
+)
 
 Names = Annotated[list[str] | None, Parameter(negative=())]
 

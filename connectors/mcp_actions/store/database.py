@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from mcp_actions.store.engines import Database
 
 URL_VARIABLE = "MCP_ACTIONS_DATABASE_URL"
+LATEST = "0001"  # revisions are numbered, so that a release recognises a later one's
+VERSION_TABLE = "mcp_actions_version"  # Alembic's default name may be Prefect's, in one database
 _FORK_WAIT = 10.0  # seconds; only a fork made inside a transaction waits this long
 
 
@@ -62,6 +65,28 @@ class Store:
     def read(self) -> AbstractContextManager[Connection]:
         """A connection for queries. It never waits for a writer."""
         return self._connect(writing=False)
+
+    def rows(self, table: str, **equal: str) -> list[dict[str, Any]]:
+        """Rows of text and numbers, for a command that must start quickly.
+
+        An up-to-date SQLite file is read without SQLAlchemy, whose import would double the time
+        of `list`. The names of the table and its columns go into the query as they are.
+        """
+        if not self.exists():
+            return []
+        query = " AND ".join([f"SELECT * FROM {table} WHERE true", *(f"{c} = :{c}" for c in equal)])
+        if self._url is None and self._database is None:
+            # Whatever is wrong, the ordinary way below mends or reports it.
+            with _forks.held_off(), suppress(sqlite3.Error):
+                address = f"{self.file.as_uri()}?mode=rw"
+                with closing(sqlite3.connect(address, uri=True)) as file:
+                    if file.execute(f"SELECT * FROM {VERSION_TABLE}").fetchone() == (LATEST,):
+                        file.row_factory = sqlite3.Row
+                        return [dict(row) for row in file.execute(query, equal)]
+        with self.read() as connection:
+            from sqlalchemy import text
+
+            return [dict(row) for row in connection.execute(text(query), equal).mappings()]
 
     def close(self) -> None:
         """Close idle connections. The store opens new ones if it is used again."""

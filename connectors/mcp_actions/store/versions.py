@@ -6,10 +6,9 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from mcp_actions.errors import StoreUnavailable
+from mcp_actions.store.database import LATEST, VERSION_TABLE
 from mcp_actions.store.engines import Database, lock
 
-LATEST = "0001"  # revisions are numbered, so that a release recognises a later one's
-VERSION_TABLE = "mcp_actions_version"  # Alembic's default name may be Prefect's, in one database
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _one_migration = threading.Lock()  # Alembic keeps its context in module globals

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from mcp_actions.store.versions import VERSION_TABLE
+from mcp_actions.store.database import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],
