@@ -139,7 +139,7 @@ def get_mode(
         found = registry.project(project).policy
     else:
         found = getattr(registry.policy, context) if context else registry.policy
-    found = found or Policy()
+    found = found or parse(Policy, {})
     return Mode(".".join(place), found.mode, found.allowed, found.denied, context, project)
 
 

@@ -56,3 +56,31 @@ def test_an_agent_that_fails_or_overruns_is_an_error(workspace, temporary):
     assert overran.startswith("OutcomeUnknown claude did not finish within 3 s")
     assert not psutil.pid_exists(int((workspace.root / "running").read_text()))
     assert not list(temporary.iterdir())
+
+
+def test_a_retried_flow_does_not_run_the_agent_again(workspace, slack, prefect_api):
+    done = workspace.python(
+        """
+        import json
+        import os
+        from prefect import flow
+        from mcp_actions import run_agent
+
+        answers = []
+
+        @flow(retries=1)
+        def triage():
+            os.environ["STAND_IN"] = json.dumps({"calls": [("slack", "react")]})
+            answers.append(run_agent("claude", "React."))
+            os.environ["STAND_IN"] = json.dumps({"calls": [("slack", "react")], "status": 1})
+            run_agent("claude", "React, and fail halfway.")
+
+        error = triage(return_state=True).result(raise_on_failure=False)
+        print(answers[0] == answers[1], type(error).__name__)
+        """,
+        env={"PREFECT_API_URL": prefect_api},
+    )
+
+    assert done.stdout.split() == ["True", "OutcomeUnknown"]
+    assert len(slack.calls("react")) == 2
+    assert [item.kind for item in workspace.open().inbox.open_items()] == ["unknown_outcome"]

@@ -90,6 +90,8 @@ class Draft:
             plain = name.replace("_", "").lower()
             if plain in ("scope", "scopes"):
                 oauth["scopes"] = value.split() if isinstance(value, str) else value
+            elif plain in _OAUTH and isinstance(value, float) and value.is_integer():
+                oauth[_OAUTH[plain]] = int(value)  # JSON has one kind of number
             elif plain in _OAUTH:
                 oauth[_OAUTH[plain]] = translate(value) if isinstance(value, str) else value
             else:
