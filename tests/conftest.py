@@ -5,17 +5,13 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = [
-    f"tests.support.{name}"
-    for name in (
-        "workspaces",
-        "prefect_server",
-        "catalogs",
-        "processes",
-        "scripted",
-        "postgres",
-        "authorization",
-    )
-    if (Path(__file__).parent / "support" / f"{name}.py").exists()
+    "tests.support.scripted",
+    "tests.support.workspaces",
+    "tests.support.processes",
+    "tests.support.prefect_server",
+    "tests.support.catalogs",
+    "tests.support.postgres",
+    "tests.support.authorization",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

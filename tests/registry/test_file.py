@@ -59,6 +59,25 @@ def test_a_mistake_is_named(registry, addition, complaint):
         registry.current()
 
 
+def test_a_comment_stays_with_the_table_below_it(registry):
+    others = '\n# About b\n[servers.b] # remote\nurl = "https://b.example"\n'
+    personas = "\n\n# About personas\n[personas.p]\ntools = []\n"
+    registry.path.write_text(CLEAN + others + personas)
+    registry.edit(set_timeout)
+    assert registry.path.read_text() == f"{CLEAN}timeout = 5\n{others}{personas}"
+    registry.edit(lambda document: put(document, ["servers", "c"], {"command": "c"}))
+    assert registry.path.read_text().endswith(f'{others}\n[servers.c]\ncommand = "c"\n{personas}')
+    registry.edit(lambda document: put(document, ["servers", "git"], None))
+    assert registry.path.read_text().startswith(f"# Ours\n{others}")
+
+
+def test_a_header_inside_a_string_is_left_alone(registry):
+    text = f'{CLEAN}env.CONFIG = """\nx\n\n# note\n[section]\n"""\n'
+    registry.path.write_text(text)
+    registry.edit(set_timeout)
+    assert registry.path.read_text() == f"{text}timeout = 5\n"
+
+
 def test_a_newer_format_is_refused(registry):
     registry.path.write_text("format = 2\nnews = true\n")
     with pytest.raises(InvalidSettings, match="Upgrade"):

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from mcp_actions import limits
 from mcp_actions.errors import InvalidArguments, did_you_mean
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Tool
+from mcp_actions.listings.schemas import Reader, TooComplex
 
 _NO_CONVERSIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _LONGEST_COMPLAINT = 400
@@ -33,12 +34,15 @@ class Checker:
 
     def __init__(self, tool: Tool) -> None:
         self._tool = tool.name
-        parts = list(_root_parts(tool.input_schema))
-        self._listed = {name for part in parts for name in _names_in(part)}
-        self._open = any(
-            part.get("additionalProperties", False) is not False or "patternProperties" in part
-            for part in parts
-        )
+        self._listed: set[str] = set()
+        self._open = True
+        with suppress(TooComplex):
+            reader = Reader(tool.input_schema)
+            self._listed = set(reader.parameters())
+            self._open = any(
+                part.get("additionalProperties", False) is not False or "patternProperties" in part
+                for part in reader.whole().parts
+            )
         self._validator: jsonschema_rs.Validator | None = None
         with suppress(ValueError, jsonschema_rs.ReferencingError):
             self._validator = jsonschema_rs.validator_for(
@@ -147,30 +151,3 @@ def _explain(error: jsonschema_rs.ValidationError) -> str:
 def _spell(path: Sequence[str | int]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path)
     return "".join(steps).removeprefix(".") or "the arguments"
-
-
-def _root_parts(schema: Json) -> Iterator[Json]:
-    """The schema, and each one that applies to the same object through a branch or reference."""
-    waiting: list[Any] = [schema]
-    met: set[int] = set()
-    while waiting:
-        part = waiting.pop()
-        if not isinstance(part, dict) or id(part) in met:
-            continue
-        met.add(id(part))
-        yield part
-        waiting += (part.get(keyword) for keyword in ("then", "else"))
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            if isinstance(part.get(keyword), list):
-                waiting += part[keyword]
-        if isinstance(reference := part.get("$ref"), str) and reference.startswith("#/"):
-            target: Any = schema
-            for step in reference[2:].split("/"):
-                target = target.get(step) if isinstance(target, dict) else None
-            waiting.append(target)
-
-
-def _names_in(part: Json) -> Iterator[str]:
-    for keyword in ("properties", "required"):
-        if isinstance(part.get(keyword), dict | list):
-            yield from (name for name in part[keyword] if isinstance(name, str))

@@ -41,16 +41,14 @@ class RegistryFile:
 
         Editors take no lock, so `change` runs again if one saved meanwhile.
         """
-        import tomlkit
+        from mcp_actions.registry.layout import edited
 
         with locked(self.path):
             while True:
                 before = self._read()
                 self._settings(before)
                 _condition.get()()
-                document = tomlkit.parse(self._text(before))
-                change(document)
-                text = tomlkit.dumps(document)
+                text = edited(self._text(before), change)
                 after = (text.replace("\n", "\r\n") if b"\r\n" in before else text).encode()
                 registry = self._parse(after)
                 if after == before or self._save(before, after):

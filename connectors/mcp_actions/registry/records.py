@@ -26,12 +26,12 @@ Label = Annotated[str, AfterValidator(_check_label)]
 
 class Policy(Record):
     mode: Literal["allow_all", "deny_all", "custom"] | None = Field(
-        None,
+        default=None,
         description="`allow_all`: all but `denied`. `deny_all`: only `allowed`. "
         "`custom`: `allowed` minus `denied`.",
     )
-    allowed: tuple[Text, ...] = Field((), description="`mcp__<server>__<tool>` patterns.")
-    denied: tuple[Text, ...] = Field((), description="`mcp__<server>__<tool>` patterns.")
+    allowed: tuple[Text, ...] = Field(default=(), description="`mcp__<server>__<tool>` patterns.")
+    denied: tuple[Text, ...] = Field(default=(), description="`mcp__<server>__<tool>` patterns.")
 
     @model_validator(mode="after")
     def _check_mode(self) -> Self:
@@ -43,9 +43,9 @@ class Policy(Record):
 class Policies(Policy):
     """The global policy, and one per context. A policy without a `mode` is not set."""
 
-    session: Policy | None = Field(None, description="For launched agents and `gateway`.")
-    chat: Policy | None = Field(None, description="For callers in the `chat` context.")
-    http: Policy | None = Field(None, description="For callers with a token.")
+    session: Policy | None = Field(default=None, description="For launched agents and `gateway`.")
+    chat: Policy | None = Field(default=None, description="For callers in the `chat` context.")
+    http: Policy | None = Field(default=None, description="For callers with a token.")
 
 
 class Persona(Record):
@@ -58,31 +58,40 @@ class Project(Record):
     path: Annotated[Text, Field(min_length=1)] = Field(
         description="Its folder. A launch inside it belongs to the project."
     )
-    policy: Policy | None = Field(None, description="Replaces the context's and the global one.")
+    policy: Policy | None = Field(
+        default=None, description="Replaces the context's and the global one."
+    )
 
 
 class InboxSettings(Record):
-    notify: tuple[Template, ...] = Field((), description="Apprise URLs told of each new item.")
+    notify: tuple[Template, ...] = Field(
+        default=(), description="Apprise URLs told of each new item."
+    )
     approval_wait: float = Field(
-        45, ge=0, le=86400, description="Seconds that an agent's call waits for an approval."
+        default=45,
+        ge=0,
+        le=86400,
+        description="Seconds that an agent's call waits for an approval.",
     )
     flow_approval_wait: float = Field(
-        3600, ge=0, le=30 * 86400, description="Seconds that a flow waits for an approval."
+        default=3600, ge=0, le=30 * 86400, description="Seconds that a flow waits for an approval."
     )
 
 
 class Retention(Record):
-    log_days: float = Field(30, gt=0, le=36500, description="How long calls stay in the log.")
+    log_days: float = Field(
+        default=30, gt=0, le=36500, description="How long calls stay in the log."
+    )
     journal_days: float = Field(
-        30, gt=0, le=36500, description="How long a flow run's writes can be replayed."
+        default=30, gt=0, le=36500, description="How long a flow run's writes can be replayed."
     )
 
 
 class Registry(Record):
-    format: int = Field(FORMAT, description="The version of this file's layout.")
-    servers: dict[str, Server] = Field({}, description="By name.")
-    personas: dict[Label, Persona] = Field({}, description="By name.")
-    projects: dict[Label, Project] = Field({}, description="By name.")
+    format: int = Field(default=FORMAT, description="The version of this file's layout.")
+    servers: dict[str, Server] = Field(default={}, description="By name.")
+    personas: dict[Label, Persona] = Field(default={}, description="By name.")
+    projects: dict[Label, Project] = Field(default={}, description="By name.")
     policy: Policies = Field(default_factory=Policies)
     inbox: InboxSettings = Field(default_factory=InboxSettings)
     retention: Retention = Field(default_factory=Retention)

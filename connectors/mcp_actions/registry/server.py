@@ -78,61 +78,80 @@ Line = Annotated[Template, AfterValidator(_check_one_line)]
 
 
 class Workflows(Record):
-    default: Rule = Field("allow", description="The rule for a tool that `tools` does not name.")
-    tools: dict[Text, Rule] = Field({}, description="Rules by tool name or pattern.")
+    default: Rule = Field(
+        default="allow", description="The rule for a tool that `tools` does not name."
+    )
+    tools: dict[Text, Rule] = Field(default={}, description="Rules by tool name or pattern.")
 
 
 class Server(Record):
     name: Annotated[str, AfterValidator(_check_name)] = Field(description="The table's key.")
-    enabled: bool = Field(True, description="A disabled server is neither called nor refreshed.")
+    enabled: bool = Field(
+        default=True, description="A disabled server is neither called nor refreshed."
+    )
 
     command: Annotated[Line, Field(min_length=1)] | None = Field(
-        None, description="The program to run, which speaks MCP on stdio."
+        default=None, description="The program to run, which speaks MCP on stdio."
     )
-    args: tuple[Template, ...] = Field((), description="Its arguments. No shell is involved.")
+    args: tuple[Template, ...] = Field(
+        default=(), description="Its arguments. No shell is involved."
+    )
     env: dict[Annotated[Text, AfterValidator(_check_variable)], Template] = Field(
-        {}, description="Added to the program's minimal environment."
+        default={}, description="Added to the program's minimal environment."
     )
-    cwd: Template | None = Field(None, description="Its folder, relative to the workspace.")
+    cwd: Template | None = Field(default=None, description="Its folder, relative to the workspace.")
 
     url: Annotated[Line, AfterValidator(_check_url)] | None = Field(
-        None, description="The address of a remote server."
+        default=None, description="The address of a remote server."
     )
     headers: dict[Annotated[str, AfterValidator(_check_header)], Line] = Field(
-        {}, description="Sent with every request."
+        default={}, description="Sent with every request."
     )
     transport: Literal["auto", "streamable", "sse"] = Field(
-        "auto", description="`auto` tries Streamable HTTP, then HTTP+SSE."
+        default="auto", description="`auto` tries Streamable HTTP, then HTTP+SSE."
     )
-    oauth: OAuth | None = Field(None, description="`true`, or a table of sign-in settings.")
+    oauth: OAuth | None = Field(default=None, description="`true`, or a table of sign-in settings.")
 
     timeout: float = Field(
-        60, gt=0, le=7 * 86400, strict=True, description="Seconds to wait for one answer."
+        default=60, gt=0, le=7 * 86400, strict=True, description="Seconds to wait for one answer."
     )
     safe_to_repeat: tuple[Text, ...] = Field(
-        (), description="Tools that may be sent again, whatever their annotations say."
+        default=(), description="Tools that may be sent again, whatever their annotations say."
     )
-    replay: bool = Field(True, description="Whether a retried flow run reuses answered writes.")
+    replay: bool = Field(
+        default=True, description="Whether a retried flow run reuses answered writes."
+    )
     concurrency: int | None = Field(
-        None, ge=1, le=100_000, strict=True, description="Most calls under way at once."
+        default=None, ge=1, le=100_000, strict=True, description="Most calls under way at once."
     )
     rate: Annotated[str, AfterValidator(_check_rate)] | None = Field(
-        None, description='Most calls per time, such as `"10/s"`, `"600/min"` or `"1000/h"`.'
+        default=None,
+        description='Most calls per time, such as `"10/s"`, `"600/min"` or `"1000/h"`.',
     )
     shared_limits: bool = Field(
-        False, description="Hold `concurrency` and `rate` across workers, through Prefect."
+        default=False, description="Hold `concurrency` and `rate` across workers, through Prefect."
     )
     workflows: Workflows = Field(default_factory=Workflows, description="Rules for flows.")
 
-    agents: bool = Field(False, description='Whether agents get it. Off is "Workflows only".')
-    audiences: tuple[Audience, ...] = Field(
-        get_args(Audience), description="The kinds of agent that get it."
+    agents: bool = Field(
+        default=False, description='Whether agents get it. Off is "Workflows only".'
     )
-    only_personas: tuple[Text, ...] = Field((), description="If any, only these personas get it.")
-    only_projects: tuple[Text, ...] = Field((), description="If any, only these projects get it.")
-    off_in: tuple[Text, ...] = Field((), description="Projects that do not get it.")
-    default: Rule = Field("ask", description="The agents' rule for a tool that `tools` omits.")
-    tools: dict[Text, Rule] = Field({}, description="The agents' rules by tool name or pattern.")
+    audiences: tuple[Audience, ...] = Field(
+        default=get_args(Audience), description="The kinds of agent that get it."
+    )
+    only_personas: tuple[Text, ...] = Field(
+        default=(), description="If any, only these personas get it."
+    )
+    only_projects: tuple[Text, ...] = Field(
+        default=(), description="If any, only these projects get it."
+    )
+    off_in: tuple[Text, ...] = Field(default=(), description="Projects that do not get it.")
+    default: Rule = Field(
+        default="ask", description="The agents' rule for a tool that `tools` omits."
+    )
+    tools: dict[Text, Rule] = Field(
+        default={}, description="The agents' rules by tool name or pattern."
+    )
 
     @field_validator("oauth", mode="before")
     @classmethod

@@ -7,8 +7,8 @@ from copy import copy
 from typing import Any, Generic, Self, Unpack, cast
 
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import State
 from prefect.context import FlowRunContext, TaskRunContext
-from prefect.states import State
 from prefect.tasks import Task, TaskOptions
 from typing_extensions import TypeVar
 
@@ -29,6 +29,7 @@ from mcp_actions.runtime.result import Result
 from mcp_actions.runtime.workspaces import workspace_at
 
 T = TypeVar("T", default=Any)
+F = TypeVar("F", bound=Callable[..., Any])
 
 _CALL_OPTIONS = ("wait_for", "return_state", "deferred")
 _FINAL = (InvalidArguments, OutcomeUnknown, SignInRequired, Blocked)
@@ -97,7 +98,7 @@ class Action(Task[..., Result[T]], Generic[T]):
 
     def with_options(self, **options: Unpack[TaskOptions]) -> Self:  # type: ignore[override]
         changed = copy(self)
-        changed._become(Task.with_options(self, **options), keep={})  # type: ignore[misc]
+        changed._become(Task.with_options(self, **options), keep={})  # type: ignore[misc,arg-type]
         return changed
 
     def _become(self, task: Task[..., Any], keep: Mapping[str, Any]) -> None:
@@ -153,8 +154,8 @@ def _async_function(declaration: Declaration) -> Callable[..., Awaitable[Result[
     return _posing_as(declaration, call)
 
 
-def _posing_as(declaration: Declaration, call: Any) -> Any:
-    call.__signature__ = declaration.signature
+def _posing_as(declaration: Declaration, call: F) -> F:
+    call.__signature__ = declaration.signature  # type: ignore[attr-defined]
     call.__name__ = call.__qualname__ = declaration.function.__name__
     call.__doc__ = declaration.function.__doc__
     return call

@@ -8,11 +8,12 @@ from contextlib import suppress
 from uuid import UUID, uuid4
 
 from prefect.client.orchestration import get_client
-from prefect.client.schemas import SetStateStatus
+from prefect.client.schemas import SetStateStatus, State
 from prefect.exceptions import PrefectException
 from prefect.input import RunInput, keyset_from_paused_state
 from prefect.states import Paused
 
+from mcp_actions.calls.approvals import Verdict
 from mcp_actions.calls.records import Call
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ApprovalNeeded, Blocked, SetupError
@@ -53,7 +54,7 @@ async def obtain(workspace: Workspace, call: Call) -> None:
         raise Blocked(f"{call.title} was not approved.", server=call.server, tool=call.tool)
 
 
-async def _wait(workspace: Workspace, call: Call, item: str) -> str:
+async def _wait(workspace: Workspace, call: Call, item: str) -> Verdict:
     patience = workspace.registry.inbox.flow_approval_wait
     deadline = time.monotonic() + patience
     pause = _Pause(call, patience)
@@ -92,9 +93,11 @@ class _Pause:
 
     def __init__(self, call: Call, patience: float) -> None:
         self._run = UUID(call.caller.flow_run)
-        self._state = Paused(timeout_seconds=int(patience) + PAUSE_MARGIN, pause_key=uuid4().hex)
+        self._state: State[None] = Paused(
+            timeout_seconds=int(patience) + PAUSE_MARGIN, pause_key=uuid4().hex
+        )
         self._keyset = keyset_from_paused_state(self._state)
-        self._state.state_details.run_input_keyset = self._keyset
+        self._state.state_details.run_input_keyset = dict(self._keyset.items())
         self._held = False
         shown = mask(f"{call.title}\n{json.dumps(call.arguments, indent=2, ensure_ascii=False)}")
         # Indented, it is a code block that no argument can break out of.
