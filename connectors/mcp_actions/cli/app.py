@@ -70,12 +70,13 @@ def build(*, overview: bool) -> App:
         usage="mcp-actions [--workspace DIR] COMMAND [ARGS]" if overview else None,
         version=_version,
         default_parameter=Parameter(negative_iterable=()),
-        group_commands=Group("Options", sort_key=len(COMMANDS)),
         result_action="return_value",
         print_error=False,
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
+    options = Group("Options", sort_key=len(COMMANDS))
+    app["--help"].group = app["--version"].group = options
     for place, (section, commands) in enumerate(COMMANDS.items()):
         group = Group(section, sort_key=place)
         for order, (name, (target, line)) in enumerate(commands.items()):
