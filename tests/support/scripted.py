@@ -127,9 +127,8 @@ class ScriptedServer:
 
     @property
     def url(self):
-        return (
-            f"http://127.0.0.1:{self.port}/{'sse' if self.script['transport'] == 'sse' else 'mcp'}"
-        )
+        path = "sse" if self.script["transport"] == "sse" else "mcp"
+        return f"http://127.0.0.1:{self.port}/{path}"
 
     @property
     def entry(self):
@@ -175,7 +174,7 @@ class ScriptedServer:
         return [json.loads(line) for line in lines]
 
     def received(self, method=None):
-        """The messages it got, each with `pid` and, on HTTP, `headers`, `session`, `path`, `port`."""
+        """The messages it got, with `pid` and, on HTTP, `headers`, `session`, `path`, `port`."""
         messages = [entry.pop("message") | entry for entry in self.log() if "message" in entry]
         return [message for message in messages if method in (None, message.get("method"))]
 

@@ -45,8 +45,10 @@ class Client:
 
 
 @pytest.fixture
-def connect(workspace):
-    return lambda server, **settings: Client(workspace, server, **settings)
+def connect(workspace, caplog):
+    yield lambda server, **settings: Client(workspace, server, **settings)
+    # asyncio only logs a failed callback or a forgotten task, and a user would see that.
+    assert [r.getMessage() for r in caplog.get_records("call") if r.levelname == "ERROR"] == []
 
 
 @pytest.fixture(params=WAYS)

@@ -109,8 +109,9 @@ def test_wrong_address_is_explained(scripted, connect):
     assert not raised.value.retryable
 
 
-def test_old_server_that_fails_on_the_probe_still_connects(scripted, connect):
-    server = scripted([tool("echo")], "http", on={"server/discover": {"status": 500}})
+@pytest.mark.parametrize("does", [{"status": 500}, {"drop": True}])
+def test_old_server_that_fails_on_the_probe_still_connects(scripted, connect, does):
+    server = scripted([tool("echo")], "http", on={"server/discover": does})
     assert connect(server).data("echo") == {}
 
 

@@ -1,13 +1,18 @@
 """What holds on every transport, in both eras."""
 
 import asyncio
+import itertools
 import math
+import os
+import signal
+import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from mcp_actions import limits, loop
-from mcp_actions.errors import OutcomeUnknown, RequestRefused
+from mcp_actions.errors import OutcomeUnknown, RequestRefused, ServerUnavailable
 from mcp_actions.upstream import wire
 from tests.support.scripted import tool, wait_until
 
@@ -171,3 +176,38 @@ def test_changed_tools_are_announced(scripted, connect, way):
         wait_until(lambda: server.events("GET"))
     server.set_tools([tool("b")])
     assert wait_until(lambda: heard) == [("crm", "", "notifications/tools/list_changed")]
+
+
+def test_verdicts_hold_while_the_server_keeps_being_killed_f11(scripted, connect, way):
+    server = scripted([tool("post")], **way)
+    crm = connect(server)
+    verdicts = {}
+    numbers = itertools.count()
+    stop = threading.Event()
+
+    async def write():
+        while not stop.is_set():
+            n = next(numbers)
+            try:
+                assert (await crm.request("post", {"n": n}))["structuredContent"] == {"n": n}
+                verdicts[n] = {1}
+            except OutcomeUnknown:
+                verdicts[n] = {0, 1}
+            except ServerUnavailable:
+                verdicts[n] = {0}
+            await asyncio.sleep(0.002)
+
+    writers = [loop.Job(write()) for _ in range(8)]
+    try:
+        for kills in range(3):
+            wait_until(lambda k=kills: len({c["pid"] for c in server.received("tools/call")}) > k)
+            if server.process:
+                server.restart()
+            else:
+                os.kill(server.received("tools/call")[-1]["pid"], signal.SIGKILL)
+    finally:
+        stop.set()
+    for writer in writers:
+        writer.future.result(60)
+    runs = Counter(call["arguments"]["n"] for call in server.calls())
+    assert [n for n, possible in verdicts.items() if runs[n] not in possible] == []

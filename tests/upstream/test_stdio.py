@@ -181,6 +181,7 @@ def test_write_to_a_server_that_died_while_idle_runs_once_f11(scripted, connect)
     crm.listing()
     pid = server.events("start")[0]["pid"]
     os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: is_gone(pid))
     assert crm.data("post") == {}
     assert (len(server.calls()), server.starts()) == (1, 2)
 

@@ -74,13 +74,14 @@ class Connection:
     async def opened(self, timeout: float) -> Session:
         seconds = max(timeout, SHORTEST_OPEN_WAIT)
         try:
-            await asyncio.wait_for(self._settled.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._settled.wait()
         except TimeoutError:
             if self.users == 1:
                 self.retire()
             raise _no_handshake(seconds) from None
         if self.session is None:
-            raise copy.copy(self._failure) from self._failure.__cause__
+            raise copy.copy(self._failure)
         return self.session
 
     def last_words(self) -> str:

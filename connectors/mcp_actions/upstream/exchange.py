@@ -26,6 +26,7 @@ class Exchange:
     """Set by the link before bytes leave, and cleared only on proof that they had no effect."""
     last_byte: int = 0
     """Where the request ends, on a link that is one stream of bytes."""
+    ended: bool = False
     questions: int = 0
     _deadline: asyncio.Timeout | None = None
 

@@ -8,10 +8,10 @@ from typing import Any
 from mcp import ClientSession, ConnectionClosedError, MCPError
 from mcp.client._probe import negotiate_auto
 from mcp.shared.dispatcher import Dispatcher
-from mcp_types import METHOD_NOT_FOUND, ClientCapabilities, Implementation
+from mcp.types import METHOD_NOT_FOUND, ClientCapabilities, Implementation
 
 from mcp_actions.files import Json
-from mcp_actions.upstream.exchange import LinkFailure
+from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
 
 # A new server that is only slow to start refuses `initialize`, and is then asked again.
 PROBE_WAIT = 2.0
@@ -54,18 +54,22 @@ class Handshake(ClientSession):
     async def send_discover(self, version: str) -> Json:
         patience = None if self.probed else PROBE_WAIT
         self.probed = True
+        probe = Exchange(PROBE_WAIT)
+        token = CURRENT.set(probe)
         try:
             async with asyncio.timeout(patience):
                 answer = await super().send_discover(version)
         except TimeoutError:
             raise MCPError(METHOD_NOT_FOUND, "No answer") from None
         except LinkFailure as failure:
-            if failure.status in (None, 401, 429):
+            if failure.status in (401, 429) or not (failure.status or probe.may_have_run):
                 raise
             raise MCPError(METHOD_NOT_FOUND, str(failure)) from None
         except MCPError:
             self.probe_answered = True
             raise
+        finally:
+            CURRENT.reset(token)
         self.probe_answered = True
         return answer
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, redirect_location, stream_within_origin
-from mcp_types import JSONRPCMessage
+from mcp.types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest
 
 from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
@@ -121,6 +121,8 @@ def _tracing(exchange: Exchange) -> Any:
 
     async def trace(step: str, details: dict[str, Any]) -> None:
         if step.endswith("send_request_body.started"):
+            if exchange.ended:  # its caller has been told that it never left
+                raise LinkFailure("was not sent an abandoned request.")
             # Not a proxy's CONNECT, which carries the same extensions.
             exchange.may_have_run |= details["request"].method == b"POST"
         elif step.endswith("receive_response_headers.complete"):
@@ -180,6 +182,11 @@ class HttpLink(Link):
             raise LinkFailure(f"cannot be reached at {place}: {cause}.") from None
         except (httpx2.RequestError, OSError) as error:
             raise LinkFailure(f"dropped the connection ({type(error).__name__}).") from None
+
+    def _is_awaited(self, message: JSONRPCMessage) -> bool:
+        """Requests are, and the end of the handshake, which no request may overtake."""
+        notifies = isinstance(message, JSONRPCNotification)
+        return isinstance(message, JSONRPCRequest) or (notifies and not self.version)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -12,7 +12,7 @@ from collections import deque
 from typing import Any, Self
 
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
-from mcp_types import (
+from mcp.types import (
     PARSE_ERROR,
     ErrorData,
     JSONRPCError,

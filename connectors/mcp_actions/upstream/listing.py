@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from mcp.shared.inbound import find_invalid_x_mcp_header
-from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 from pydantic import BaseModel
 
 from mcp_actions import limits

@@ -56,7 +56,7 @@ class Process:
             )
         except OSError as error:
             self._lifeline.close()
-            raise LinkFailure(f"cannot start: {error.strerror}.") from error
+            raise LinkFailure(f"cannot start: {error.strerror}.") from None
         finally:
             theirs.close()
         self.stdin, self.stdout, self._stderr = map(self._take, ("stdin", "stdout", "stderr"))

@@ -32,5 +32,5 @@ def find_program(command: str, folder: Path, own: Mapping[str, str]) -> str | No
     """
     if os.sep in command:
         return shutil.which(str(folder / os.path.expanduser(command)))  # noqa: PTH111
-    places = [*os.get_exec_path(environment(own)), Path(sys.executable).parent]
+    places = [*os.get_exec_path(environment(own)), str(Path(sys.executable).parent)]
     return shutil.which(command, path=os.pathsep.join(str(folder / place) for place in places))

@@ -4,22 +4,20 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from mcp import ConnectionClosedError, MCPError
 from mcp.shared import inbound
-from mcp.shared._otel import SendSpan
 from mcp.shared.dispatcher import CallOptions, DispatchContext
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
-from mcp_types import (
+from mcp.types import (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
     CONNECTION_CLOSED,
     PROTOCOL_VERSION_META_KEY,
     REQUEST_TIMEOUT,
 )
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from opentelemetry.trace import INVALID_SPAN
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from mcp_actions.files import Json
@@ -57,6 +55,13 @@ class Request:
     rounds: Json | None = None
 
 
+class _NoSpan:
+    """Without one, the dispatcher opens a tracing span and adds its ids to the request."""
+
+    def start_attempt(self, request_id: object) -> None:
+        pass
+
+
 class Session:
     def __init__(self, link: Link, on_notification: OnNotification, *, answers: bool) -> None:
         self.link = link
@@ -88,7 +93,7 @@ class Session:
 
     async def close(self) -> None:
         await self.link.close()
-        await self.running
+        await asyncio.wait([self.running])
 
     async def request(self, request: Request, exchange: Exchange) -> Json:
         """Raises MCPError for the server's own refusal, and LinkFailure for no answer."""
@@ -103,6 +108,7 @@ class Session:
                 lambda answers: self._send(request, answers, exchange), exchange
             )
         finally:
+            exchange.ended = True
             CURRENT.reset(token)
             del self._exchanges[exchange]
 
@@ -123,8 +129,7 @@ class Session:
                 await asyncio.sleep(next(pauses, RELISTEN_PAUSES[-1]))
 
     async def _send(self, request: Request, more: Json, exchange: Exchange | None) -> Json:
-        # A span of the SDK's own would cost more than the rest of this path.
-        options: CallOptions = {"_span": SendSpan(INVALID_SPAN)}
+        options: CallOptions = {"_span": cast(Any, _NoSpan())}
         params = request.params
         if self.modern or "_meta" in params:
             params = {**params, **more, "_meta": self._meta(request, exchange)}

@@ -4,7 +4,6 @@ import asyncio
 
 import httpx2
 from mcp.shared.message import SessionMessage
-from mcp_types import JSONRPCRequest
 
 from mcp_actions.upstream import http
 from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
@@ -22,7 +21,7 @@ class SseLink(http.HttpLink):
 
     async def send(self, item: SessionMessage, /) -> None:
         body = to_bytes(item.message)
-        if not isinstance(item.message, JSONRPCRequest) and self.version:
+        if not self._is_awaited(item.message):
             if self.alive:
                 self._send_notice(self._post(body, None))
         elif self.alive:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcp.shared.message import SessionMessage
-from mcp_types import JSONRPCRequest
+from mcp.types import JSONRPCRequest
 
 from mcp_actions.registry.server import Server
 from mcp_actions.upstream.exchange import CURRENT, TOO_LARGE, Exchange
@@ -30,9 +30,11 @@ class StdioLink(Link):
         await self._process.start()
 
     async def send(self, item: SessionMessage, /) -> None:
+        if not self.alive:
+            return  # a request is woken with the others, once the reason is known
         self._writer.write(to_bytes(item.message))
         if isinstance(item.message, JSONRPCRequest) and (exchange := CURRENT.get()):
-            exchange.may_have_run = self.alive
+            exchange.may_have_run = True
             exchange.last_byte = self._writer.position - 1
 
     def review(self, exchange: Exchange) -> None:
@@ -43,7 +45,9 @@ class StdioLink(Link):
         return self._process.last_words()
 
     async def close(self) -> None:
-        await asyncio.shield(self._lose())
+        self._lose()
+        if self._closing:
+            await asyncio.shield(self._closing)
 
     def _hear(self, line: bytes) -> None:
         for message in to_messages(line):
@@ -53,15 +57,14 @@ class StdioLink(Link):
         self._output_ended.set()
         self._lose(died=not self._reader.overflowed)
 
-    def _lose(self, *, died: bool = False) -> asyncio.Task[None]:
+    def _lose(self, *, died: bool = False) -> None:
         self.alive = False
         if self._closing is None:
             self._closing = asyncio.create_task(self._shut(died))
-        return self._closing
 
     async def _shut(self, died: bool) -> None:
         """Waiting calls are woken last, when the exit status and the fate of each are known."""
-        if died:
+        if died:  # its input stays open until then, to show what it left unread
             await self._process.stop()
             self._consumed = self._writer.close()
         else:

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import httpx2
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
-from mcp_types import (
+from mcp.types import (
     JSONRPCError,
     JSONRPCMessage,
-    JSONRPCNotification,
     JSONRPCRequest,
     JSONRPCResponse,
 )
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from mcp_actions.errors import ServerUnavailable
 from mcp_actions.upstream import http
 from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
 from mcp_actions.upstream.link import to_bytes, to_messages
@@ -27,6 +27,7 @@ POSTING = {"accept": f"application/json, {http.EVENT_STREAM}", "content-type": "
 RESUME_AFTER = 1.0  # unless the server names its own delay
 RESUME_FAILURES = 2
 LONGEST_PAUSE = 60.0
+HEALTHY_LIFE = 5.0  # streams that keep ending sooner are reopened ever more slowly
 LISTEN_WAIT = 0.5  # some servers send no headers until they have an event
 END_OF_STREAM_WAIT = 1.0  # a socket can be used again only if its response was read to the end
 
@@ -64,8 +65,8 @@ class StreamableLink(http.HttpLink):
             await self._carry(self._ask(awaited, to_bytes(message), headers), awaited.answered)
         elif self.version in MODERN_PROTOCOL_VERSIONS or not self.alive:
             return  # from 2026 on, closing a request's stream is what cancels it
-        elif isinstance(message, JSONRPCNotification) and not self.version:
-            await self._tell(to_bytes(message), headers)  # the handshake's end, before any request
+        elif self._is_awaited(message):
+            await self._tell(to_bytes(message), headers)
         else:
             self._send_notice(self._tell(to_bytes(message), headers))
 
@@ -138,6 +139,8 @@ class StreamableLink(http.HttpLink):
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as patience:
                 async for event in http.events(response):
+                    if event.event == "endpoint":  # an old server that took the POST for its GET
+                        raise LinkFailure("speaks HTTP+SSE.", status=200, retryable=False)
                     place.event_id = event.id or place.event_id
                     if event.retry is not None:
                         place.pause = min(event.retry, LONGEST_PAUSE * 1000) / 1000
@@ -175,23 +178,20 @@ class StreamableLink(http.HttpLink):
     async def _listen(self, on_open: Callable[[], None]) -> None:
         """Hold the stream on which a server before 2026 speaks unasked."""
         place = _Place()
-        failures = 0
+        short_lives = 0
         while True:
-            try:
+            began = self._loop.time()
+            with suppress(LinkFailure, ServerUnavailable):
                 async with self._request("GET", self._url, self._headers(place)) as response:
                     on_open()
-                    if response.status_code < 500 and response.status_code not in (409, 429):
-                        if (
-                            not response.is_success
-                            or http.media_type(response) != http.EVENT_STREAM
-                        ):
-                            return
-                        failures = 0
+                    if response.is_success and http.media_type(response) == http.EVENT_STREAM:
                         await self._follow(response, place, None)
-            except LinkFailure:
-                on_open()
-            await asyncio.sleep(min(max(place.pause, 0.1) * 2**failures, LONGEST_PAUSE))
-            failures = min(failures + 1, 10)
+                    elif response.status_code < 500 and response.status_code not in (409, 429):
+                        return
+            if self._loop.time() - began > HEALTHY_LIFE:
+                short_lives = 0
+            await asyncio.sleep(min(max(place.pause, 0.1) * 2**short_lives, LONGEST_PAUSE))
+            short_lives = min(short_lives + 1, 10)
 
     async def _part(self) -> None:
         if self._session:
