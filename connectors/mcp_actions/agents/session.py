@@ -1,6 +1,5 @@
 """A gateway on a loopback port of this process, for one agent and as long as it runs."""
 
-import asyncio
 import hmac
 import secrets
 import socket
@@ -9,16 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import uvicorn
-
-from mcp_actions import loop, policy
+from mcp_actions import policy
 from mcp_actions.agents.gateway.guard import Guard
 from mcp_actions.agents.gateway.http import PATH, GatewayApp
+from mcp_actions.agents.listening import answering
 from mcp_actions.caller import Caller
 from mcp_actions.credentials.masking import remember
 from mcp_actions.workspace import Workspace, find_root
-
-STOP_GRACE = 2  # seconds for responses to end, once their work has been cancelled
 
 
 @dataclass(frozen=True)
@@ -72,35 +68,8 @@ def serving(
         return caller if hmac.compare_digest(given.encode(), token.encode()) else None
 
     app = GatewayApp(ws, authenticate, search=search, prompt=prompt)
-    stop = asyncio.Event()
     # It listens from here on, so an agent that is quicker than the server just waits.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}{PATH}"
-        job = loop.Job(_serve(app, listener, stop))
-        try:
+        with answering(Guard(app), listener, app):
             yield AgentSession(url, token)
-        finally:
-            loop.get().call_soon_threadsafe(stop.set)
-            job.future.result()
-
-
-async def _serve(app: GatewayApp, listener: socket.socket, stop: asyncio.Event) -> None:
-    config = uvicorn.Config(
-        Guard(app),
-        http="httptools",
-        ws="none",
-        lifespan="off",
-        log_config=None,  # the process is somebody else's, and so are its logging and terminal
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=3600,  # closing an idle connection can race with the agent's next call
-        timeout_graceful_shutdown=STOP_GRACE,
-    )
-    server = uvicorn.Server(config)
-    async with app.running():
-        served = asyncio.create_task(server.serve([listener]))
-        await stop.wait()
-        server.should_exit = True
-        app.end_streams()
-        await served
