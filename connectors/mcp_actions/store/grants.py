@@ -79,13 +79,6 @@ def forget(store: Store, entry: str) -> None:
         connection.execute(delete(grants).where(grants.c.entry == entry))
 
 
-def sign_ins_of(store: Store, entry: str) -> list[SignIn]:
-    """One for each address that the entry's URL has stood for, the latest first."""
-    query = select(sign_ins).where(sign_ins.c.entry == entry).order_by(sign_ins.c.changed_at.desc())
-    with store.read() as connection:
-        return [SignIn(**row) for row in connection.execute(query).mappings()]
-
-
 def note(store: Store, seen: SignIn, *, overrule: bool = False, **changes: str | None) -> bool:
     """Change a sign-in. Only with `overrule` if a login or logout came after `seen` was read."""
     changed = {**changes, "changed_at": time.time()}

@@ -11,7 +11,8 @@ from sqlalchemy import Engine, event, select
 from mcp_actions import loop
 from mcp_actions.caller import PERSON
 from mcp_actions.credentials.masking import mask
-from mcp_actions.errors import KeyUnavailable, ServerUnavailable, SignInRequired
+from mcp_actions.credentials.oauth.bearer import RECHECK_AFTER
+from mcp_actions.errors import KeyUnavailable, ServerUnavailable, SignInRequired, StoreUnavailable
 from mcp_actions.store.grants import grants
 from tests.support.authorization import sign_in
 from tests.support.scripted import tool, wait_until
@@ -299,6 +300,22 @@ def test_a_refresh_survives_a_key_rotation_in_its_midst(workspace, crm):
     crm.running = workspace.open()
     crm.call()
     assert len(crm.provider.refreshes()) == 1
+
+
+def test_a_running_process_outlasts_a_database_outage(crm, postgres_url, monkeypatch):
+    monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", postgres_url)
+    crm = crm()
+    crm.sign_in()
+    crm.call("search")
+    with crm.running.store.transaction() as connection:
+        connection.exec_driver_sql("ALTER TABLE sign_ins RENAME TO out_of_reach")
+    time.sleep(RECHECK_AFTER)
+    crm.call("search")
+
+    crm.provider.end_access_tokens()
+    with pytest.raises(StoreUnavailable):
+        crm.call("search")
+    assert not crm.provider.refreshes()
 
 
 def test_every_token_is_masked_from_then_on(crm):

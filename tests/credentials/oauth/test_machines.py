@@ -1,6 +1,7 @@
 """Grants that need no person."""
 
 import pytest
+from joserfc import jwk, jwt
 
 from mcp_actions.errors import InvalidSettings, SignInRequired
 from mcp_actions.registry.base import parse
@@ -64,6 +65,22 @@ def test_a_company_token_is_exchanged_for_the_servers(crm, protected, monkeypatc
     traded = company.token_requests(EXCHANGE)[-1]
     assert (traded["audience"], traded["resource"]) == (crm.provider.issuer, crm.server.url)
     assert "from.the.company" not in repr(crm.provider.requests)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "algorithm"),
+    [("RSA", 2048, "RS256"), ("EC", "P-384", "ES384"), ("OKP", "Ed25519", "Ed25519")],
+)
+def test_a_private_key_signs_as_its_type_suggests(crm, monkeypatch, kind, shape, algorithm):
+    key = jwk.generate_key(kind, shape)
+    monkeypatch.setenv("PEM", key.as_pem(private=True).decode().replace("\n", "\r\n"))
+    oauth = {"grant": "client_credentials", "client_id": "robot", "private_key": "${PEM}"}
+    crm = crm(oauth, clients={"robot": None})
+    crm.call()
+
+    assertion = crm.provider.token_requests()[0]["client_assertion"]
+    claims = jwt.decode(assertion, key, [algorithm]).claims
+    assert (claims["sub"], claims["aud"]) == ("robot", crm.provider.issuer)
 
 
 def test_a_key_that_cannot_sign_is_named_and_not_shown(crm):

@@ -48,7 +48,7 @@ for process in workers:
 print([process.exitcode for process in workers].count(0))
 """
 
-LEASE = 75  # seconds; docs/sign-in.md promises this
+LEASE = 75  # seconds; with a poll each second, the 76 that docs/sign-in.md promises
 
 
 def start(workspace, code, **options):

@@ -28,11 +28,9 @@ def entry_of(server: Server) -> str:
 
 
 def records_of(store: Store, server: Server) -> list[SignIn]:
-    if not store.exists():
-        return []
-    from mcp_actions.store import grants
-
-    return grants.sign_ins_of(store, entry_of(server))
+    """One for each address that the server's URL has stood for, the latest first."""
+    records = (SignIn(**row) for row in store.rows("sign_ins", entry=entry_of(server)))
+    return sorted(records, key=lambda record: -record.changed_at)
 
 
 def challenge_of(record: SignIn) -> dict[str, str]:
