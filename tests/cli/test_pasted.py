@@ -74,3 +74,8 @@ def test_a_usage_error_does_not_repeat_a_token(workspace):
     done = workspace.cli("show", "a", TOKEN, check=False)
     assert done.returncode == 2
     assert TOKEN not in done.stderr
+
+
+def test_a_reference_that_the_shell_emptied_is_pointed_out(workspace):
+    words = ("--url", "https://a.test", "--header", "Authorization: Bearer ", "--no-sync")
+    assert "headers.Authorization is empty" in workspace.cli("add", "a", *words).stderr

@@ -10,7 +10,7 @@ from mcp_actions.cli.console import UsageError, note, say, show_json, table, wor
 from mcp_actions.cli.options import AsJson
 from mcp_actions.cli.server_options import Repeated, ServerOptions
 from mcp_actions.errors import SignInRequired
-from mcp_actions.operations import servers
+from mcp_actions.operations import pasted, servers
 from mcp_actions.workspace import Workspace
 
 _NO_OPTIONS = ServerOptions()
@@ -130,6 +130,8 @@ def _follow_up(ws: Workspace, saved: servers.Saved, *, sync: bool) -> int:
         note(f"Warning: {token.warning}")
     if not saved.needs_sync:
         return 0
+    for field in pasted.left_empty(saved.server.settings):
+        note(f"Warning: {field} is empty. Did the shell fill in a ${{...}}? Use single quotes.")
     if not sync:
         note(f"Run `mcp-actions sync {name}` to generate its actions.")
         return 0

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from mcp_actions.files import Json
-from mcp_actions.operations.pasted_shapes import hide, spans
+from mcp_actions.operations.pasted_shapes import hide, spans, suggests_credential
 from mcp_actions.registry import references
 from mcp_actions.workspace import Workspace
 
@@ -38,6 +38,15 @@ def advice(secret: str) -> str:
 def find(settings: Json) -> list[str]:
     """The dotted fields that hold a token in clear."""
     return [field for field, name, text in texts(settings) if spans(text, name)]
+
+
+def left_empty(settings: Json) -> list[str]:
+    """The dotted fields that are named for a credential and have none."""
+    return [
+        field
+        for field, name, text in texts(settings)
+        if suggests_credential(name) and text.strip().lower() in ("", "bearer")
+    ]
 
 
 def hidden(settings: Json) -> Json:
