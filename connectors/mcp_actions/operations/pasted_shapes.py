@@ -132,9 +132,11 @@ def _within(text: str, name: str, *, trusting: bool) -> Iterator[Span]:
 
 def _named(name: str, value: str, offset: int, *, trusting: bool) -> Iterator[Span]:
     """The credential in `value`, if `name` suggests one. `trusting` lets a clear name decide."""
+    scheme = _SCHEME.match(value)
+    if scheme and ("auth" in name.lower() or re.fullmatch(r"(?i)bearer +\S+", value)):
+        name = "authorization"  # that header's value, kept in AUTH_HEADER or the like
     if not suggests_credential(name):
         return
-    scheme = _SCHEME.match(value)
     start = scheme.end() if scheme else 0
     bare = value[start:].rstrip()
     if not bare or "\0" in bare or "${" in bare or _NOT_A_VALUE.fullmatch(bare):
