@@ -9,7 +9,7 @@ from functools import partial
 from mcp_actions.agents.gateway.rounds import ANSWER_WAIT
 from mcp_actions.agents.gateway.turn import Turn
 from mcp_actions.calls.records import Call
-from mcp_actions.errors import ApprovalNeeded, Blocked, RequestRefused
+from mcp_actions.errors import Blocked, RequestRefused
 from mcp_actions.files import Json
 from mcp_actions.workspace import Workspace
 
@@ -59,7 +59,7 @@ async def obtain_approval(ws: Workspace, call: Call, turn: Turn, *, prompt: bool
             await asyncio.sleep(LOOK_EVERY)
             if await _approved_in_inbox(ws, call, item):
                 return
-    raise ApprovalNeeded(
+    raise Blocked(
         f"{call.title} was not run: it needs an approval, and none has come. "
         f"To give it, {_how(item)}"
     )

@@ -94,7 +94,7 @@ class Exchange:
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> None:
-        raise NotImplementedError("Progress goes through Turn, which keeps it in order.")
+        """Says nothing. An upstream's progress goes through `Turn`, which keeps it in order."""
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None

@@ -22,7 +22,7 @@ from mcp_actions.agents.gateway.rounds import Rounds
 from mcp_actions.agents.gateway.turn import Turn
 from mcp_actions.caller import Caller
 from mcp_actions.credentials.masking import mask
-from mcp_actions.errors import ActionError
+from mcp_actions.errors import ActionError, StoreUnavailable
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Listing
 from mcp_actions.operations.exposure import Exposure, expose
@@ -32,7 +32,8 @@ from mcp_actions.workspace import Workspace
 
 LOOK_EVERY = 0.25  # at the files, so that a change is announced well within a second
 STORE_EVERY = 5.0  # for sign-ins, secrets and listings that other processes changed
-RELIST_PAUSE = 0.1  # a burst of announcements costs one listing
+RELIST_PAUSE = 0.1  # a burst of announcements costs one listing; doubles while they keep coming
+LONGEST_RELIST_PAUSE = 60.0
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +68,8 @@ class Gateway:
         self._sources: list[object] = []
         self._read_at = 0.0
         self._reading = asyncio.Lock()
-        self._outdated: set[str] = set()
+        self._outdated: dict[str, bool] = {}
+        """Servers being listed again, and whether each has announced a change since that began."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._stop_hearing = ws.pool.on_notification(self._hear)
         self._spawn(self._watch())
@@ -78,7 +80,8 @@ class Gateway:
     async def current_menu(self, only: str | None, *, afresh: bool = False) -> Menu:
         """The menu as the files stand now; with `afresh`, as the store does too."""
         if afresh or not self._read_at or self._files_changed():
-            await self._update(afresh=afresh)
+            # A request that is cancelled halfway must not take the announcements with it.
+            await asyncio.shield(self._update(afresh=afresh))
         if only not in self.menus:
             self.menus[only] = self._menu(only)
         return self.menus[only]
@@ -101,10 +104,11 @@ class Gateway:
 
     async def _update(self, *, afresh: bool) -> None:
         async with self._reading:
-            if not afresh and not self._files_changed():
-                return
             sources = self._look()
-            offer = await asyncio.to_thread(self._read)
+            unchanged = sources == self._sources
+            if unchanged and not afresh:
+                return
+            offer = await asyncio.to_thread(self._read, self._offer[0] if unchanged else [])
             self._sources, self._read_at = sources, time.monotonic()
             if offer != self._offer:
                 self._offer = offer
@@ -130,7 +134,7 @@ class Gateway:
                 sources.append(str(error))
         return sources
 
-    def _read(self) -> tuple[list[Exposure], str | None]:
+    def _read(self, known: list[Exposure]) -> tuple[list[Exposure], str | None]:
         """Whatever cannot be read is withheld: older rules never stand in for it."""
         try:
             registry = self.ws.registry
@@ -138,12 +142,15 @@ class Gateway:
         except ActionError as error:
             return [], str(error)
         names = [self._only] if self._only else [*registry.servers, BUILT_IN]
-        return [self._expose(name) for name in names], None
+        before = {exposure.server: exposure for exposure in known}
+        return [self._expose(name, before.get(name)) for name in names], None
 
-    def _expose(self, name: str) -> Exposure:
+    def _expose(self, name: str, before: Exposure | None) -> Exposure:
         try:
             return expose(self.ws, self.caller, name)
         except ActionError as error:
+            if before and isinstance(error, StoreUnavailable):
+                return before  # the rules are as they were, so an outage need not empty the list
             reason = str(error).rstrip(".")
             return Exposure(name, reason, Listing(), False, {}, policy.Decision("block", reason))
 
@@ -177,12 +184,13 @@ class Gateway:
             return
         event = event_from_wire(method, params)
         if method == "notifications/message" and self.turns.get(server):
-            self.turns[server][-1].log(_masked(params))
+            self.turns[server][-1].log(with_data_masked(params))
         elif isinstance(event, ResourceUpdated):
             self._spawn(self._pass_on_update(server, event.uri))
-        elif event and server not in self._outdated:
-            self._outdated.add(server)
-            self._spawn(self._list_again(server))
+        elif event:
+            if server not in self._outdated:
+                self._spawn(self._list_again(server))
+            self._outdated[server] = True
 
     async def _pass_on_update(self, server: str, uri: str) -> None:
         await self.news(server).publish(ResourceUpdated(uri))
@@ -192,13 +200,17 @@ class Gateway:
         await self.news(None).publish(ResourceUpdated(Menu.qualified(server, uri)))
 
     async def _list_again(self, name: str) -> None:
-        await asyncio.sleep(RELIST_PAUSE)
-        self._outdated.discard(name)
+        pause = RELIST_PAUSE
         try:
-            await list_now(self.ws, self.ws.registry.server(name), self.caller, keep=True)
+            while self._outdated[name]:
+                await asyncio.sleep(pause)
+                self._outdated[name], pause = False, min(pause * 2, LONGEST_RELIST_PAUSE)
+                await list_now(self.ws, self.ws.registry.server(name), self.caller, keep=True)
+                await self._update(afresh=True)
         except ActionError as error:
             logger.info("Could not list %s: %s", name, error)
-        await self._update(afresh=True)
+        finally:
+            del self._outdated[name]
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -206,8 +218,8 @@ class Gateway:
         task.add_done_callback(self._tasks.discard)
 
 
-def _masked(entry: Json) -> Json:
-    """A server may log the credential that it was given, which the agent must never hold."""
+def with_data_masked(entry: Json) -> Json:
+    """A log entry or an error may quote the server's credential, which no agent may hold."""
     data = entry.get("data")
     text = data if isinstance(data, str) else encode(data).decode()
     hidden = mask(text)

@@ -10,7 +10,7 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD
 
 from mcp_actions.agents.gateway import builtin, search
 from mcp_actions.agents.gateway.asking import obtain_approval
-from mcp_actions.agents.gateway.gateway import Gateway
+from mcp_actions.agents.gateway.gateway import Gateway, with_data_masked
 from mcp_actions.agents.gateway.menu import Menu, Route
 from mcp_actions.agents.gateway.refresher import list_now
 from mcp_actions.agents.gateway.turn import Turn
@@ -261,6 +261,6 @@ def _as_protocol_error(error: ActionError) -> MCPError:
     if isinstance(error, RequestRefused):
         match error.raw:
             case {"code": int() as code, "message": str() as message}:
-                return MCPError(code, mask(message), error.raw.get("data"))
+                return MCPError(code, mask(message), with_data_masked(error.raw).get("data"))
     refused = isinstance(error, Blocked | NotFound)
     return MCPError(INVALID_PARAMS if refused else INTERNAL_ERROR, mask(str(error)))

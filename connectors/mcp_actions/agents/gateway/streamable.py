@@ -125,10 +125,11 @@ class Streamable:
         if "id" not in message:
             await request.acknowledge(202)
             return
-        route = self._classify(request, message)
         conversation = self._stateless.get(request.only)
         if conversation is None:
+            await self.gateway.current_menu(request.only)  # it says which headers to compare
             conversation = self._stateless[request.only] = Conversation(self.gateway, request.only)
+        route = self._classify(request, message)
         exchange = Exchange(request.receive, request.send, message["id"], streams=request.streams)
         work = conversation.answer_modern(exchange, message["method"], message["params"], route)
         outcome = await self._outcome(exchange, work)
@@ -155,8 +156,8 @@ class Streamable:
     ) -> inbound.InboundLadderRejection | None:
         match message:
             case {"method": "tools/call", "params": {"name": str() as name} as params}:
-                menu, arguments = self.gateway.menus.get(only), params.get("arguments") or {}
-                if menu and (schema := menu.mirrored.get(name)) and isinstance(arguments, dict):
+                schema = self.gateway.menus[only].mirrored.get(name)
+                if schema and isinstance(arguments := params.get("arguments") or {}, dict):
                     return inbound.validate_mcp_param_headers(schema, arguments, lines)
         return None
 

@@ -1,0 +1,1 @@
+from tests.support.gateway import connect, way  # noqa: F401 - fixtures
