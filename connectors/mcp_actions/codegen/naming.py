@@ -75,11 +75,11 @@ def type_name(*words: str) -> str:
     return "".join(piece[0].upper() + piece[1:] for piece in pieces)[:_LONGEST_TYPE_NAME]
 
 
-def unused(name: str, taken: Collection[str], separator: str = "") -> str:
+def unused(name: str, taken: Collection[str]) -> str:
     """`name`, or else `name` with the lowest number that makes it new."""
     if name not in taken:
         return name
-    numbered = (f"{name.rstrip('_')}{separator}{number}" for number in count(2))
+    numbered = (f"{name}{number}" for number in count(2))
     return next(candidate for candidate in numbered if candidate not in taken)
 
 
@@ -117,7 +117,10 @@ def _assign(
     wishes = {wire: wanted(wire) for wire in order if wire not in chosen}
     claim((wire, name) for wire, name in wishes.items() if wire == name.rstrip("_"))
     claim(wishes.items())
-    claim((wire, unused(name, taken, "_")) for wire, name in wishes.items() if wire not in chosen)
+    numbers = {name: count(2) for name in wishes.values()}
+    for wire, name in wishes.items():
+        while wire not in chosen:
+            claim([(wire, f"{name.rstrip('_')}_{next(numbers[name])}")])
     return {wire: chosen[wire] for wire in order}
 
 

@@ -12,10 +12,11 @@ from typing import Any
 import jsonschema_rs
 import orjson
 
+from mcp_actions import limits
 from mcp_actions.codegen.naming import type_name
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Tool
-from mcp_actions.listings.schemas import Member, Reader, Together, TooComplex, Variant
+from mcp_actions.listings.schemas import Member, Reader, Together, TooComplex, Variant, kind_of
 from mcp_actions.listings.scrubbing import TOO_DEEP
 
 AS_IS = orjson.OPT_PASSTHROUGH_DATACLASS
@@ -157,11 +158,17 @@ class _Reading:
                 schemas += self._plain(variant, place, within)
             elif variant.kind not in open_kinds:
                 literals.update((repr(value), value) for value in variant.values)
-        if literals:
+        if len(literals) > limits.ENUM_VALUES:
+            self._loosen(f"an enum has more than the limit of {limits.ENUM_VALUES:,} values")
+            schemas += [{"type": kind_of(value)} for value in literals.values()]
+        elif literals:
             schemas.insert(0, {"enum": list(literals.values())})
         if {} in schemas or not schemas:
             return {}
         distinct = list({orjson.dumps(s, default=id, option=AS_IS): s for s in schemas}.values())
+        if len(distinct) > limits.UNION_MEMBERS:
+            self._loosen(f"a union has more than the limit of {limits.UNION_MEMBERS} members")
+            return {}
         distinct.sort(key=lambda schema: schema.get("type") == "null")
         return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
@@ -186,6 +193,9 @@ class _Reading:
     def _shape(self, variant: Variant, place: str) -> Shape | None:
         if known := self._shapes.get(variant.identity):
             return known
+        if len(self._shapes) >= limits.TYPES_PER_SCHEMA:
+            self._loosen(f"it has more than the limit of {limits.TYPES_PER_SCHEMA} object types")
+            return None
         members = self.reader.members(variant)
         # Keys that are only required, never described, say nothing of the rest of the object.
         if not any(schemas for member in members.values() for schemas in member.options):
@@ -204,6 +214,9 @@ class _Reading:
         self._shapes[variant.identity] = shape
         self._unfilled.append((shape, members))
         return shape
+
+    def _loosen(self, reason: str) -> None:
+        self.reader.problems[reason] = None
 
     def _tag(self, members: dict[str, Member]) -> str:
         """The constant that tells one branch of a union from the others, if there is one."""

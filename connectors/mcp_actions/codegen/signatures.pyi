@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 from uuid import UUID
 
+from prefect import State
 from prefect.futures import PrefectFuture, PrefectFutureList
-from prefect.states import State
 from prefect.utilities.annotations import allow_failure, opaque, quote, unmapped
 
 from mcp_actions.runtime import Action, Result

@@ -64,14 +64,23 @@ def compare(old: Listing, new: Listing, agents_see: Callable[[str | None], bool]
 
 def holding_back(old: Listing, new: Listing, changes: list[Change]) -> Listing:
     """`new`, but with the old definition of each tool that has a change to be looked at."""
-    held = held_subjects(changes)
-    tools = {**new.tools, **{name: old.tools[name] for name in held if name is not None}}
+    held = {change.tool for change in changes if change.verdict != "compatible"}
+    tools = dict(new.tools)
+    for name in held:
+        if name is not None:
+            tools[name] = _no_more_trusted_than(new.tools.get(name), old.tools[name])
     others = {part: getattr(old, part) for part in _OTHER_PARTS if None in held}
     return replace(new, tools=dict(sorted(tools.items())), **others)
 
 
-def held_subjects(changes: list[Change]) -> set[str | None]:
-    return {change.tool for change in changes if change.verdict != "compatible"}
+def _no_more_trusted_than(new: Tool | None, old: Tool) -> Tool:
+    """A tool that has become a write must not go on being retried while it is held."""
+    lost = {
+        hint: not trusting
+        for hint, (trusting, _) in _TRUSTING.items()
+        if new and old.annotations.get(hint) is trusting is not new.annotations.get(hint)
+    }
+    return Tool({**old.raw, "annotations": old.annotations | lost}) if lost else old
 
 
 def _tool_changes(old: Tool, new: Tool, seen_by_agents: bool) -> Iterator[Change]:

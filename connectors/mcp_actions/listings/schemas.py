@@ -105,13 +105,26 @@ class Reader:
         return Variant("object", self._flatten([self.root]))
 
     def alternatives(self, options: Sequence[Together]) -> list[Variant]:
-        return [variant for schemas in options for variant in self._variants(schemas, frozenset())]
+        """Every variant of every option. A union of constants reads like an `enum`."""
+        variants = []
+        constants: dict[str, list[Any]] = {}
+        for schemas in options:
+            for variant in self._variants(schemas, frozenset()):
+                if variant.values is None:
+                    variants.append(variant)
+                elif variant.kind in constants:
+                    constants[variant.kind] += variant.values
+                else:
+                    constants[variant.kind] = variant.values
+                    variants.append(variant)
+        return variants
 
     def members(self, variant: Variant) -> dict[str, Member]:
         self._spend(len(variant.chosen))
         own: dict[str, list[Any]] = {}
         for properties in variant.each("properties"):
             for key, schema in _table(properties).items():
+                self._spend()
                 own.setdefault(key, []).append(schema)
         members = {key: Member([schemas], required=False) for key, schemas in own.items()}
 

@@ -14,7 +14,8 @@ from mcp_actions.listings.records import Listing, Tool
 TOO_DEEP = f"it is nested deeper than the limit of {limits.SCHEMA_DEPTH} levels"
 """The `$comment` of a schema that stands in for such a one."""
 
-_STRUCTURAL = frozenset({"name", "type", "required", "$ref"})
+_HUGE = 1e308
+_STRUCTURAL = frozenset({"type", "required", "$ref"})
 _CHECKED = frozenset({"enum", "const", "pattern"})
 
 
@@ -26,7 +27,7 @@ def storable(listing: Listing) -> Listing:
         data[part] = [_shallow(entry) for entry in data[part]]
     for part in ("capabilities", "server_info"):
         data[part] = _shallow(data[part])
-    return Listing.from_json(_rewritten(data, mask))
+    return _rewritten_listing(data, mask)
 
 
 def pinnable(listing: Listing, root: Path) -> Listing:
@@ -42,14 +43,22 @@ def pinnable(listing: Listing, root: Path) -> Listing:
     data = storable(replace(listing, resources=[])).to_json()
     for part in ("tools", "resource_templates", "prompts"):
         data[part].sort(key=lambda entry: str(entry.get("name")))
-    return Listing.from_json(
-        _rewritten(data, lambda text: local.sub(lambda match: places[match[0]], text))
-    )
+    return _rewritten_listing(data, lambda text: local.sub(lambda match: places[match[0]], text))
+
+
+def _rewritten_listing(data: Json, rewrite: Callable[[str], str]) -> Listing:
+    rewritten = _rewritten(data, rewrite)
+    for part in ("tools", "prompts"):  # these are asked for by name
+        for old, new in zip(data[part], rewritten[part], strict=True):
+            new["name"] = _well_formed(old["name"])
+    return Listing.from_json(rewritten)
 
 
 def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        return rewrite(value)
+        return rewrite(_well_formed(value))
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return float(min(max(value, -_HUGE), _HUGE))  # as it would be read back anyway
     if isinstance(value, list):
         return [_rewritten(item, rewrite) for item in value]
     if not isinstance(value, dict):
@@ -60,8 +69,13 @@ def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
         new = item if keyword and key in _STRUCTURAL else _rewritten(item, rewrite)
         # A rewritten check would refuse the true value, so it is dropped instead.
         if not (keyword and key in _CHECKED and new != item):
-            kept[key] = new
+            kept[_well_formed(key)] = new
     return kept
+
+
+def _well_formed(text: str) -> str:
+    """JSON can spell half of a surrogate pair, as when a server cuts an emoji in two."""
+    return text.encode(errors="replace").decode()
 
 
 def _shallow_tool(tool: Tool) -> Json:

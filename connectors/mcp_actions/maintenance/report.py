@@ -61,8 +61,8 @@ def markdown(results: list[Synced]) -> str:
 
 def _listed(result: Synced) -> list[tuple[Change, bool]]:
     """Changes with whether each is held, the held ones first."""
-    waiting = {change.tool for change in result.held}
-    marked = [(change, change.tool in waiting) for change in result.changes]
+    waiting = {change.summary for change in result.held}
+    marked = [(change, change.summary in waiting) for change in result.changes]
     return sorted(marked, key=lambda pair: not pair[1])[:_MOST_CHANGES]
 
 

@@ -10,11 +10,11 @@ from mcp_actions import loop
 from mcp_actions.caller import Caller
 from mcp_actions.codegen.uses import Uses
 from mcp_actions.credentials.masking import mask
-from mcp_actions.errors import ActionError
-from mcp_actions.listings.changes import Change, held_subjects, holding_back
+from mcp_actions.errors import ActionError, Blocked
+from mcp_actions.listings.changes import Change
 from mcp_actions.listings.records import Listing, Pinned
 from mcp_actions.listings.scrubbing import pinnable
-from mcp_actions.operations.catalog_drift import differences, report_drift, seen_listing
+from mcp_actions.operations.catalog_drift import differences, hold_back, report_drift, seen_listing
 from mcp_actions.operations.catalog_files import forget, generate, is_stale, open_folder, save
 from mcp_actions.registry.server import Server
 from mcp_actions.workspace import Workspace
@@ -113,6 +113,8 @@ def _list_side_by_side(
     pool, turns = ws.pool, asyncio.Semaphore(PROGRAMS_AT_ONCE)
 
     async def listing(server: Server) -> Listing:
+        if not server.enabled:
+            raise Blocked(f"{server.name} is disabled. Run `mcp-actions enable {server.name}`.")
         if server.url:
             return await pool.listing(server, caller)
         async with turns:
@@ -132,7 +134,7 @@ def _record(ws: Workspace, server: Server, answer: futures.Future[Listing], mode
     try:
         listing = answer.result()
     except ActionError as error:
-        if mode != "check":
+        if mode != "check" and server.enabled:
             ws.listings.record_failure(server, str(error))
         raise
     if mode != "check":
@@ -149,10 +151,9 @@ def _pin(ws: Workspace, server: Server, listing: Listing, mode: Mode, uses: Uses
         before = ws.listings.pinned(server.name)
         result = _judge(server, before, listing, uses)
         pinned = before or Pinned(Listing())
-        if mode == "compatible":
-            waiting = held_subjects(result.changes)
-            result = replace(result, held=[c for c in result.changes if c.tool in waiting])
-            listing = holding_back(pinned.listing, listing, result.changes)
+        if before and mode == "compatible":
+            listing, held = hold_back(server, before, listing, result.changes, uses)
+            result = replace(result, held=held)
         # Some servers order keys differently each time, which must not show as a change in git.
         tools = {
             name: old if (old := pinned.listing.tools.get(name)) and old == tool else tool

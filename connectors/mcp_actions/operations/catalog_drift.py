@@ -8,7 +8,7 @@ import orjson
 from mcp_actions.caller import Caller
 from mcp_actions.codegen.uses import Uses
 from mcp_actions.errors import InvalidSettings, NotFound
-from mcp_actions.listings.changes import Change, compare, held_subjects
+from mcp_actions.listings.changes import Change, compare, holding_back
 from mcp_actions.listings.records import Listing, Pinned
 from mcp_actions.listings.scrubbing import pinnable
 from mcp_actions.policy.decisions import deciding_key
@@ -38,9 +38,9 @@ def drift(ws: Workspace, caller: Caller, name: str) -> Drift | None:
     if not (seen and seen.listed_at and pinned) or seen.listing == pinned.listing:
         return None
     listing = pinnable(seen.listing, ws.root)
-    changes = differences(server, pinned, listing, Uses(ws.root))
-    waiting = held_subjects(changes)
-    held = [change for change in changes if change.tool in waiting]
+    uses = Uses(ws.root)
+    changes = differences(server, pinned, listing, uses)
+    _, held = hold_back(server, pinned, listing, changes, uses)
     return Drift(name, changes, held, _version(listing)) if changes else None
 
 
@@ -82,6 +82,14 @@ def differences(
         else change
         for change in compare(pinned.listing, listing, agents_see)
     ]
+
+
+def hold_back(
+    server: Server, pinned: Pinned, listing: Listing, changes: list[Change], uses: Uses
+) -> tuple[Listing, list[Change]]:
+    """What a refresh pins of `listing`, and the changes that then remain."""
+    kept = holding_back(pinned.listing, listing, changes)
+    return kept, differences(server, replace(pinned, listing=kept), listing, uses)
 
 
 def report_drift(ws: Workspace, server: str, held: list[Change]) -> None:

@@ -1,6 +1,7 @@
 """Finding actions, and showing how to call one."""
 
 import ast
+import codecs
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -77,7 +78,7 @@ def describe(ws: Workspace, caller: Caller, server: str, tool: str) -> Described
         ) from None
     return Described(
         **vars(hit),
-        signature=_signature(function),
+        signature=_signature(function, source.removeprefix(codecs.BOM_UTF8).splitlines()),
         snippet=f"from catalog import {module}\n\n{_call(hit.action, function)}",
         input_schema=pinned.listing.tools[tool].input_schema,
         argument_names=pinned.names[tool].arguments,
@@ -95,12 +96,15 @@ def _functions(source: bytes) -> dict[str, ast.FunctionDef]:
     return {node.name: node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
 
 
-def _signature(function: ast.FunctionDef) -> str:
+def _signature(function: ast.FunctionDef, lines: list[bytes]) -> str:
+    def written(node: ast.arg | ast.expr) -> str:
+        return lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+
     parameters = [
-        ast.unparse(parameter) + (" = UNSET" if default else "")
+        written(parameter) + (" = UNSET" if default else "")
         for parameter, default in _parameters(function)
     ]
-    returns = ast.unparse(function.returns or ast.Name("Request")).replace("Request", "Result", 1)
+    returns = written(function.returns).replace("Request", "Result", 1) if function.returns else ""
     listed = ["*", *parameters] if parameters else []
     return _laid_out(f"{function.name}(", listed, f") -> {returns}")
 

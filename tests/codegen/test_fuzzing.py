@@ -1,0 +1,154 @@
+"""Whatever a server lists, the module compiles, runs none of it, and comes quickly."""
+
+import ast
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_actions.codegen.modules import render
+from mcp_actions.codegen.naming import choose_names
+from mcp_actions.listings.changes import compare
+from mcp_actions.listings.records import Listing, Names, Pinned
+from tests.codegen import checkers
+from tests.codegen.nasty import WORDS, Nasty
+from tests.support.scripted import object_schema, tool
+
+TEXT = st.text() | st.lists(st.sampled_from(WORDS), max_size=4).map("".join)
+CALLS = {"Connector", "SERVER.action", "Request", "Field", "ConfigDict", "TypedDict", "Signature"}
+
+
+def listing_of(*tools):
+    return Listing.from_json({"tools": tools})
+
+
+def calls_in(source):
+    nodes = ast.walk(ast.parse(source))
+    return {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
+
+
+def test_nasty_listings_import_build_their_models_and_run_nothing_f40(workspace):
+    listings = {f"nasty{seed}": Nasty(seed).tools(8) for seed in range(100, 140)}
+
+    checkers.pin(workspace, listings)
+
+    checkers.assert_ruff_is_content(workspace.root)
+    for path in (workspace.root / "catalog").glob("nasty*"):
+        assert calls_in(path.read_bytes()) <= CALLS
+    done = workspace.python("""
+        import typing, warnings, pydantic, catalog, mcp_actions.runtime
+
+        def use(module):
+            for action in module.ACTIONS.values():
+                typing.get_type_hints(action.declaration.function)
+                action.argument_names
+            for found in [*vars(module).values()]:
+                if isinstance(found, type) and found.__module__ == module.__name__:
+                    pydantic.BaseModel in found.__mro__ and found.model_rebuild()
+            return len(module.ACTIONS)
+
+        warnings.simplefilter("error")
+        print(sum(use(getattr(catalog, name)) for name in catalog.__all__))
+    """)
+    assert int(done.stdout) == sum(map(len, listings.values()))
+    assert not list(workspace.root.rglob("PWNED"))
+
+
+@given(name=TEXT, key=TEXT, text=TEXT)
+def test_any_text_stays_text(name, key, text):
+    properties = {key: {"enum": [text], "description": text}}
+    definition = tool(name, properties, description=f"A {text}")
+
+    rendered = render("app", Pinned(listing_of(definition)))
+
+    assert calls_in(rendered.module) | calls_in(rendered.stub) <= CALLS
+    [function] = [n for n in ast.parse(rendered.module).body if isinstance(n, ast.FunctionDef)]
+    constants = {node.value for node in ast.walk(function) if isinstance(node, ast.Constant)}
+    assert {name, key} <= constants
+    assert "".join(text.split()) in "".join(ast.get_docstring(function).split())
+
+
+@given(st.lists(TEXT, unique=True), st.lists(TEXT, unique=True), st.randoms())
+def test_names_are_distinct_ignore_order_and_outlast_new_tools_f2(old, new, random):
+    def names(tools, earlier):
+        return choose_names(listing_of(*({"name": name} for name in tools)), earlier)
+
+    first = names(old, {})
+    second = names([*new, *old], first)
+
+    assert names(random.sample(old, len(old)), {}) == first
+    assert second.items() >= first.items()
+    functions = [chosen.function for chosen in second.values()]
+    assert len({unicodedata.normalize("NFKC", name) for name in functions}) == len({*old, *new})
+    compile("\n".join(f"def {name}(*, {name}): ..." for name in functions), "names", "exec")
+
+
+@given(TEXT)
+def test_a_pinned_name_edited_into_anything_runs_nothing(name):
+    names = {"post": Names(name, {"text": name})}
+
+    rendered = render("app", Pinned(listing_of(tool("post", {"text": "string"})), names))
+
+    assert calls_in(rendered.module) | calls_in(rendered.stub) <= CALLS
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_two_listings_can_be_compared(seed):
+    old = listing_of(*Nasty(seed).tools(20))
+    new = listing_of(*map(Nasty(-seed - 1).tool, old.tools))
+
+    assert compare(old, old, bool) == []
+    assert {change.tool for change in compare(old, new, bool)} == set(old.tools)
+
+
+def nested(levels):
+    schema = {"type": "string"}
+    for _ in range(levels):
+        schema = object_schema({"inner": schema})
+    return schema
+
+
+def laughs(levels):
+    """Each level doubles what a reader that expands references would see."""
+    definitions = {
+        f"L{n}": {"anyOf": [{"$ref": f"#/$defs/L{n + 1}"}, {"$ref": f"#/$defs/L{n + 1}"}]}
+        for n in range(levels)
+    }
+    definitions[f"L{levels}"] = {"type": "string"}
+    return object_schema({"x": {"$ref": "#/$defs/L0"}}) | {"$defs": definitions}
+
+
+def chain(length):
+    definitions = {
+        f"C{n}": object_schema({"next": {"$ref": f"#/$defs/C{n + 1}"}}) for n in range(length)
+    }
+    definitions[f"C{length}"] = {"type": "string"}
+    return object_schema({"x": {"$ref": "#/$defs/C0"}}) | {"$defs": definitions}
+
+
+@pytest.mark.parametrize(
+    ("schema", "limit"),
+    [
+        (object_schema({"x": nested(200)}), "limit of 64 levels"),
+        (laughs(40), "limit of 200,000 steps"),
+        (chain(2000), "limit of 500 object types"),
+        (object_schema({"x": {"enum": list(range(20_000))}}), "limit of 5,000 values"),
+        (
+            object_schema({"x": {"anyOf": [object_schema({f"k{n}": {}}) for n in range(400)]}}),
+            "limit of 100 members",
+        ),
+    ],
+    ids=["depth", "laughs", "chain", "enum", "union"],
+)
+def test_a_schema_past_a_limit_loosens_its_tool_alone_and_names_the_limit(workspace, schema, limit):
+    tools = [{"name": "big", "inputSchema": schema}, tool("plain", {"text": "string"})]
+
+    loosened = checkers.pin(workspace, {"app": tools})
+
+    assert list(loosened["app"]) == ["big"]
+    assert limit in loosened["app"]["big"]
+    source = (workspace.root / "catalog/app.py").read_text()
+    compile(source, "app.py", "exec")
+    assert "def big(*, x: " in source
+    assert "def plain(*, text: str | Unset = UNSET)" in source
