@@ -100,7 +100,7 @@ def test_an_agent_sees_pinned_words_new_tools_as_ask_and_no_tool_that_is_gone(ws
 
 def test_a_withheld_server_has_its_reason(workspace, ws):
     workspace.add("crm", {"command": "crm", "env": {"KEY": "${secret:crm}"}}, agents=True)
-    workspace.add("wiki", {"url": "http://127.0.0.1:9/mcp", "oauth": True}, agents=True)
+    workspace.add("wiki", {"url": "https://wiki.example/mcp", "oauth": True}, agents=True)
     workspace.add("new", {"command": "new"}, agents=True)
     policies.set_rule(ws, PERSON, "slack", "*", "block")
 

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.scripted import tool
-
 LEADING_OUT = ("ANTHROPIC", "CLAUDE", "CODEX", "OPENAI", "OPENCODE", "GEMINI", "GOOGLE", "XDG_")
 
 
@@ -48,6 +46,8 @@ def temporary(tmp_path, monkeypatch):
 @pytest.fixture
 def slack(workspace, scripted):
     """A server with an allowed read, an allowed write, an Ask tool and a blocked one."""
+    from tests.support.scripted import tool  # a plugin, which pytest must import first
+
     server = scripted(
         [
             tool("search", read_only=True, does={"text": "three messages"}),

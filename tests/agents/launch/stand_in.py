@@ -49,7 +49,6 @@ servers = configured()
 connections = {name: Connection(entry) for name, entry in servers.items()}
 seen = {
     "args": args,
-    "pid": os.getpid(),
     "cwd": str(Path.cwd()),
     "env": dict(os.environ),
     "terminal": sys.stdin.isatty(),
@@ -67,7 +66,7 @@ seen = {
 }
 if "wait" in script:
     signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\n"))
-    Path(script["wait"]).write_text(str(os.getpid()))
+    Path(script["wait"]).touch()
 print(json.dumps(seen), flush=True)
 while "wait" in script and Path(script["wait"]).exists():
     time.sleep(0.05)

@@ -53,6 +53,15 @@ def test_a_launch_inside_a_projects_folder_belongs_to_it(workspace, slack, launc
     assert "turned off in project client" in seen["stderr"]
 
 
+def test_the_folder_that_codex_is_sent_to_decides_the_project(workspace):
+    (workspace.root / "client").mkdir()
+    workspace.set("projects.client.path", "client")
+
+    done = workspace.cli("launch", "codex", "--dry-run", "--", "--cd=client")
+
+    assert "codex in project client" in done.stderr
+
+
 def test_a_workspace_in_the_folder_is_not_used(workspace, slack):
     done = workspace.cli("launch", "claude", env={"MCP_ACTIONS_WORKSPACE": ""}, check=False)
 
@@ -91,16 +100,18 @@ def test_the_agent_holds_no_upstream_credential(workspace, scripted, launch):
     crm = scripted([tool("whoami", does={"environment": True})])
     references = {name: f"${{{name}}}" for name in values}
     workspace.add("crm", crm, agents=True, default="allow", env=references)
+    proxy = scripted(transport="http")
     workspace.cli("sync", env=values)
 
     seen = launch(
         *("claude", "--keep-env", "OTHER_TOKEN"),
-        env=values | {"http_proxy": "http://127.0.0.1:9"},
+        env=values | {"http_proxy": proxy.url},
         calls=[("crm", "whoami")],
     )
 
     assert values.keys() - seen["env"].keys() == {"CRM_TOKEN"}
     assert "CRM_TOKEN" in json.dumps(seen["answers"])  # the server has it
+    assert proxy.received() == []
 
 
 def test_dry_run_starts_and_writes_nothing(workspace, slack, temporary, user):

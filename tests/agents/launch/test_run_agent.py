@@ -1,7 +1,5 @@
 import json
 
-import psutil
-
 
 def test_a_flow_runs_an_agent_as_the_workflow_audience(workspace, slack, scripted, prefect_api):
     workspace.add("desk", scripted(), agents=True, audiences=["interactive"])
@@ -40,21 +38,23 @@ def test_an_agent_that_fails_or_overruns_is_an_error(workspace, temporary):
     done = workspace.python(
         """
         import os
+        import psutil
         from mcp_actions import ActionError, run_agent
 
-        for script, timeout in ('{"status": 3}', None), ('{"wait": "running"}', 3):
+        for script, timeout in ('{"status": 3}', None), ('{"wait": "running"}', 1):
             os.environ["STAND_IN"] = script
             try:
                 run_agent.fn("claude", "go", timeout=timeout)
             except ActionError as error:
                 print(type(error).__name__, error)
+        print(psutil.Process().children())
         """
     )
 
-    failed, overran = done.stdout.splitlines()
+    failed, overran, left_running = done.stdout.splitlines()
     assert failed == "ToolError claude ended with status 3: out of credit"
-    assert overran.startswith("OutcomeUnknown claude did not finish within 3 s")
-    assert not psutil.pid_exists(int((workspace.root / "running").read_text()))
+    assert overran.startswith("OutcomeUnknown claude did not finish within 1 s")
+    assert left_running == "[]"
     assert not list(temporary.iterdir())
 
 

@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from itertools import pairwise
 from pathlib import Path
 
 import tomlkit
 
-from mcp_actions.agents.launch.plans import CALL_SECONDS, Launcher, Order, Plan
+from mcp_actions.agents.launch.plans import CALL_SECONDS, Launcher, Order, Plan, option_values
 from mcp_actions.errors import SetupError
 from mcp_actions.files import Json
 from mcp_actions.operations.client_files import settings_in, table
 from mcp_actions.registry.server import module_name
 
 TOKEN_VARIABLE = "MCP_ACTIONS_RUN_TOKEN"
+PROFILE = ("-p", "--profile")
 
 
 def plan(order: Order) -> Plan:
@@ -46,13 +46,13 @@ def _names_in_files(order: Order) -> set[str]:
     home = Path(order.environment.get("CODEX_HOME") or Path.home() / ".codex")
     files = [home / "config.toml", Path("/etc/codex/config.toml")]
     files += order.upward(".codex/config.toml")
-    files += [home / f"{profile}.config.toml" for profile in _profiles(order)]
+    files += [home / f"{profile}.config.toml" for profile in option_values(order.args, *PROFILE)]
     return {name for file in files for name in table(settings_in(file), "mcp_servers")}
 
 
 def _own_servers(order: Order) -> dict[str, str]:
     """The kind of transport of each server that Codex has by itself."""
-    profiles = [f"--profile={profile}" for profile in _profiles(order)]
+    profiles = [f"--profile={profile}" for profile in option_values(order.args, *PROFILE)]
     answer = order.query(*profiles, "mcp", "list", "--json")
     try:
         return {server["name"]: server["transport"]["type"] for server in json.loads(answer)}
@@ -61,11 +61,6 @@ def _own_servers(order: Order) -> dict[str, str]:
             "This Codex does not list its servers in a form that we know, so they cannot be "
             "left out."
         ) from None
-
-
-def _profiles(order: Order) -> list[str]:
-    apart = [value for flag, value in pairwise(order.args) if flag in ("-p", "--profile")]
-    return apart + [arg.partition("=")[2] for arg in order.args if arg.startswith("--profile=")]
 
 
 def _inline(servers: Mapping[str, Json]) -> str:
@@ -79,4 +74,5 @@ LAUNCHER = Launcher(
     headless=("exec", "--skip-git-repo-check"),
     headless_marks=("exec", "e", "review"),
     own_variables=("OPENAI_", "CODEX_", "AZURE_OPENAI_"),
+    folder_options=("-C", "--cd"),
 )

@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +24,7 @@ class Order:
     args: Sequence[str]
     """The user's own arguments for the agent."""
     folder: Path
+    """Where the agent works."""
     environment: Mapping[str, str]
     urls: Mapping[str, str]
     """The gateway's address for each server that the agent gets."""
@@ -101,3 +102,11 @@ class Launcher:
     """Arguments that show that nobody will be at the agent's prompt."""
     own_variables: tuple[str, ...]
     """Prefixes of the variables with which the agent reaches its model."""
+    folder_options: tuple[str, ...] = ()
+    """Options that make the agent work in another folder, and so in that folder's project."""
+
+
+def option_values(args: Sequence[str], *options: str) -> list[str]:
+    """What an agent's arguments give for these options, as `--option value` or `--option=value`."""
+    pairs = [*pairwise(args), *(arg.partition("=")[::2] for arg in args if "=" in arg)]
+    return [value for option, value in pairs if option in options]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcp_actions.agents.launch import claude, codex, environment, gemini, opencode
-from mcp_actions.agents.launch.plans import Agent, Launcher, Order, Plan
+from mcp_actions.agents.launch.plans import Agent, Launcher, Order, Plan, option_values
 from mcp_actions.caller import Caller
 from mcp_actions.errors import NotFound, SetupError, did_you_mean
 from mcp_actions.operations import projects
@@ -34,6 +34,7 @@ class Launch:
     ws: Workspace
     launcher: Launcher
     caller: Caller
+    cwd: Path
     exposures: list[Exposure]
     left_out: list[str]
     """The environment variables that the agent does not get."""
@@ -89,7 +90,8 @@ def choose(
 ) -> Launch:
     """Work out what `agent`, started in `folder`, gets."""
     launcher = launcher_for(agent)
-    caller = projects.within(ws, replace(caller, name=agent), folder)
+    works_in = folder.joinpath(*option_values(args, *launcher.folder_options)[-1:]).resolve()
+    caller = projects.within(ws, replace(caller, name=agent), works_in)
     exposures = expose_all(ws, caller)
     held_back = environment.credentials(ws.registry.servers.values(), launcher.own_variables)
     left_out = [name for name in held_back if name not in keep_env]
@@ -97,7 +99,7 @@ def choose(
     order = Order(
         program=str(Path(found).absolute()) if found else agent,
         args=args,
-        folder=folder,
+        folder=works_in,
         environment=environment.without(left_out),
         urls={
             each.server: f"http://127.0.0.1:PORT/mcp/{each.server}"
@@ -108,7 +110,7 @@ def choose(
         only_ours=only_ours or caller.locked_down,
         scratch=Path("SCRATCH"),
     )
-    return Launch(ws, launcher, caller, exposures, left_out, order)
+    return Launch(ws, launcher, caller, folder, exposures, left_out, order)
 
 
 def launcher_for(agent: str) -> Launcher:

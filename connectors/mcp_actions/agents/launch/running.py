@@ -44,7 +44,7 @@ def headless(
         _text_file() as err,
     ):
         streams = {"stdin": task, "stdout": out, "stderr": err}
-        child = _start(command, env=env, cwd=launch.order.folder, process_group=0, **streams)
+        child = _start(command, env=env, cwd=launch.cwd, process_group=0, **streams)
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
             while child.poll() is None:
