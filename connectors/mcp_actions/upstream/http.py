@@ -180,7 +180,9 @@ class HttpLink(Link):
             place = httpx2.URL(url).netloc.decode()
             cause = str(error).rstrip(".") or "no reply"
             raise LinkFailure(f"cannot be reached at {place}: {cause}.") from None
-        except (httpx2.RequestError, OSError) as error:
+        except (LinkFailure, ActionError):
+            raise
+        except Exception as error:  # a reset while connecting is an AttributeError in anyio
             raise LinkFailure(f"dropped the connection ({type(error).__name__}).") from None
 
     def _is_awaited(self, message: JSONRPCMessage) -> bool:
