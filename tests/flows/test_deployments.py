@@ -60,6 +60,8 @@ def test_two_workers_share_a_sign_in_and_the_schedule_refreshes(
     )
 
     api = httpx.Client(base_url=prefect_api)
+    # Or a refresh that is due every five seconds would always come first.
+    api.patch("/work_pools/mcp-actions/queues/default", json={"priority": 9}).raise_for_status()
     for worker in ("one", "two"):
         deployment = api.get(f"/deployments/name/posting/{worker}").json()["id"]
         api.post(f"/deployments/{deployment}/create_flow_run", json={}).raise_for_status()

@@ -17,6 +17,7 @@ REPOSITORY = Path(__file__).parents[2]
 @pytest.fixture
 def examples(workspace, connect):
     shutil.copy(REPOSITORY / "connectors/registry.toml", workspace.registry_path)
+    shutil.copy(REPOSITORY / "pyproject.toml", workspace.root)  # it has Prefect's settings
     for folder in ("catalog", "flows"):
         shutil.copytree(REPOSITORY / folder, workspace.root / folder)
     return importlib.import_module
