@@ -43,7 +43,10 @@ def test_a_program_is_added_tested_and_removed(page, site, workspace, scripted):
     page.get_by_label("Program", exact=True).fill(server.entry["command"])
     page.get_by_label("Arguments").fill("\n".join(server.entry["args"]))
     press(page, "Add a variable")
-    page.keyboard.type("KEY\tS\tcorrect-horse")
+    page.keyboard.type("KEY")
+    for key in ("Tab", "S", "Tab"):
+        page.keyboard.press(key)
+    page.keyboard.type("correct-horse")
     expect(page.locator("[name='env.text']")).to_have_attribute("type", "password")
     press(page, "Add server")
 

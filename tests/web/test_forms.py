@@ -233,7 +233,7 @@ def test_rules_are_set_one_at_a_time(forms, workspace, scripted):
         "agents/read-only",
         "agents?tool=wipe&rule=allow",
         "agents/unset?tool=wipe",
-        "agents?rule=block",
+        "agents/default?rule=block",
         "workflows?tool=a%2Fb%3F&rule=ask",
     ):
         assert forms.press(f"/servers/a/rules/{action}", on="/servers/a").url.path == "/servers/a"

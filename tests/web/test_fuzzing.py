@@ -5,12 +5,17 @@ generated can be run as a program or used as an address.
 """
 
 import json
+import re
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
+from mcp_actions.web import pages
 from tests.support.scripted import tool
 
 CONNECTING = {"test_server", "sync", "call_tool", "start_sign_in", "finish_sign_in", "sign_out"}
@@ -67,3 +72,23 @@ def test_schemathesis_finds_no_server_error(site, workspace, scripted, tmp_path,
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Tested: {len(operations)}\n" in done.stdout
     assert (server.starts() > 0) == (operations is CONNECTING)
+
+
+@pytest.mark.parametrize("odd", ["", "\0", "${", "9" * 400, "²", "{}", "chat"])
+def test_odd_text_in_every_field_breaks_no_page(site, forms, workspace, odd):
+    """The one server is disabled, and the forms that could add or change a program are left out."""
+    workspace.add("chat", {"command": "never-run", "enabled": False})
+    keys = "q page before period server tool caller flow_run persona project context audience"
+    keys += " name path tools mode allowed denied seen value projects text url trial version code"
+    given = dict.fromkeys(keys.split(), odd) | {"rule": "ask"}
+    posted = given | {"csrf": forms.open("/servers").fields["csrf"]}
+    known = {"party": "agents", "answer": "dismiss"}
+    failed = []
+    for route in iter_route_contexts(pages.router().routes):
+        if route.path.endswith(("/add", "/edit", "/enable", "/logout")):
+            continue
+        path = re.sub(r"{(\w+)}", lambda m: known.get(m[1], quote(odd, safe="")), route.path)
+        for method, query in product(route.methods, (given, {})):
+            answer = forms.client.request(method, path, params=query, data=posted)
+            failed += [(method, route.path)] * (answer.status_code >= 500)
+    assert failed == []

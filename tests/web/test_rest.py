@@ -1,3 +1,4 @@
+import json
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,8 +106,7 @@ def test_a_project_inherits_the_global_policy_until_it_has_its_own(api, tmp_path
     assert api.put(path, json=own).json() == own | {"inherited": False}
     assert error_of(api.put(path, json={"mode": "some"})) == (422, "invalid_request")
     api.delete(path)
-    inherited = api.get(path).json()
-    assert inherited == everywhere | {"inherited": True}
+    assert api.get(path).json() == everywhere | {"inherited": True}
 
 
 def test_testing_lists_and_syncing_generates(api, workspace, scripted):
@@ -218,3 +218,19 @@ def test_a_broken_registry_is_reported_and_the_server_stays_up(api, workspace):
     assert "not valid TOML" in api.get("/servers").text
     assert "not valid TOML" in api.get("/doctor").text
     assert api.get("/healthz").json() == {"status": "ok"}
+
+
+def test_odd_values_pass_exactly_and_do_not_break_the_inbox(site, api, chat):
+    arguments = {"text": "half \ud800", "big": 10**30}
+    body = json.dumps({"tool": "post", "arguments": arguments})
+    agent = site.client(site.token("bot"))
+
+    def post():
+        headers = {"content-type": "application/json"}
+        return agent.post("/api/servers/chat/call", content=body, headers=headers)
+
+    assert error_of(post()) == (403, "approval_needed")
+    assert r"half \ud800" in api.get("/inbox").text
+    [item] = api.get("/api/inbox").json()
+    assert api.post(f"/api/inbox/{item['id']}/approve").json()["arguments"] == arguments
+    assert post().json()["structuredContent"] == arguments

@@ -29,7 +29,8 @@ def create(name: str, /, *, admin: Flag = False, caller: CallerOptions | None = 
     from mcp_actions.operations import tokens
 
     options = asdict(caller or CallerOptions())
-    grant = tokens.Grant(**options | {"admin": admin, "context": options["context"] or "http"})
+    options["context"] = options["context"] or "http"
+    grant = tokens.Grant(admin=admin, **options)
     console.say(tokens.create(console.workspace(), PERSON, name, grant))
 
 

@@ -7,7 +7,7 @@ from mcp_actions.web.access import require_admin
 from mcp_actions.web.api import calls, credentials, inbox, policies, servers, status
 from mcp_actions.web.failures import Failure
 
-_FAILURES = {
+_FAILURES: dict[int | str, str] = {
     401: "No credential, or a revoked one.",
     403: "It needs an admin, a rule blocks it, or it waits for an approval.",
     404: "There is nothing of that name.",

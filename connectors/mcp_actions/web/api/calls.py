@@ -1,6 +1,5 @@
 """What any token may do, under its own rules: see its tools, call them, and read its log."""
 
-import json
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from mcp_actions.operations import exposure, log, remote_calls
 from mcp_actions.registry.base import Rule, Text
 from mcp_actions.registry.server import BUILT_IN
 from mcp_actions.store.call_history import Filter
+from mcp_actions.upstream import wire
 from mcp_actions.web.access import Who, Ws
 from mcp_actions.web.api.bodies import Strict
 
@@ -63,10 +63,11 @@ async def call_tool(ws: Ws, caller: Who, name: str, call: ToolCall) -> Response:
     Under an Ask rule the answer is 403 `approval_needed`. Repeat the call once it is approved.
     """
 
-    def result() -> str:
+    def result() -> bytes:
         raw = remote_calls.call(ws, caller, name, call.tool, call.arguments).raw
-        body = json.dumps(raw)
-        return body if mask(body) == body else json.dumps(masked(raw))
+        body = wire.encode(raw)
+        text = body.decode()  # one search of the whole is far quicker than one of each value
+        return body if mask(text) == text else wire.encode(masked(raw))
 
     body = await to_thread.run_sync(result, limiter=_calling)
     return Response(body, media_type="application/json")

@@ -2,33 +2,34 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from mcp_actions.operations import inbox
 from mcp_actions.web.access import Who, Ws
+from mcp_actions.web.api.bodies import exact_json
 
 router = APIRouter(prefix="/api/inbox", tags=["Inbox"])
 
 
-@router.get("")
+@router.get("", response_model=list[inbox.InboxItem])
 def list_inbox(
     ws: Ws, caller: Who, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
-) -> list[inbox.InboxItem]:
+) -> Response:
     """Oldest first."""
-    return inbox.list_items(ws, caller, limit=limit)
+    return exact_json(inbox.list_items(ws, caller, limit=limit))
 
 
-@router.post("/{id}/approve")
-def approve(ws: Ws, caller: Who, id: str) -> inbox.InboxItem:
-    return inbox.approve(ws, caller, id)
+@router.post("/{id}/approve", response_model=inbox.InboxItem)
+def approve(ws: Ws, caller: Who, id: str) -> Response:
+    return exact_json(inbox.approve(ws, caller, id))
 
 
-@router.post("/{id}/deny")
-def deny(ws: Ws, caller: Who, id: str) -> inbox.InboxItem:
-    return inbox.deny(ws, caller, id)
+@router.post("/{id}/deny", response_model=inbox.InboxItem)
+def deny(ws: Ws, caller: Who, id: str) -> Response:
+    return exact_json(inbox.deny(ws, caller, id))
 
 
-@router.post("/{id}/resolve")
-def resolve(ws: Ws, caller: Who, id: str, happened: bool | None = None) -> inbox.InboxItem:
+@router.post("/{id}/resolve", response_model=inbox.InboxItem)
+def resolve(ws: Ws, caller: Who, id: str, happened: bool | None = None) -> Response:
     """Say whether a write of unknown outcome `happened`. Without that, dismiss a notice."""
-    return inbox.resolve(ws, caller, id, happened=happened)
+    return exact_json(inbox.resolve(ws, caller, id, happened=happened))

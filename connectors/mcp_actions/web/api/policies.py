@@ -16,6 +16,15 @@ from mcp_actions.workspace import Workspace
 router = APIRouter(prefix="/api", tags=["Policies"])
 
 
+# The registry's records are built on first use, which FastAPI does not expect of a body.
+class PolicyBody(Policy, defer_build=False):
+    pass
+
+
+class PersonaBody(Persona, defer_build=False):
+    pass
+
+
 class ToolPolicies(Strict):
     """The global policy and each context's. Null is one that is not set."""
 
@@ -82,7 +91,7 @@ def read_project_policy(ws: Ws, caller: Who, id: str) -> ProjectPolicy:
 
 
 @router.put("/projects/{id}/tool-policy")
-def update_project_policy(ws: Ws, caller: Who, id: str, policy: Policy) -> ProjectPolicy:
+def update_project_policy(ws: Ws, caller: Who, id: str, policy: PolicyBody) -> ProjectPolicy:
     _set(ws, caller, policy, project=id)
     return read_project_policy(ws, caller, id)
 
@@ -99,7 +108,7 @@ def list_personas(ws: Ws, caller: Who) -> list[personas.PersonaView]:
 
 
 @router.put("/personas/{name}")
-def save_persona(ws: Ws, caller: Who, name: str, persona: Persona) -> personas.PersonaView:
+def save_persona(ws: Ws, caller: Who, name: str, persona: PersonaBody) -> personas.PersonaView:
     return personas.add(ws, caller, name, persona.tools, replace=True, force=True)
 
 

@@ -124,7 +124,7 @@ def _saved(saved: servers.Saved) -> ServerAnswer:
 def _answer(view: servers.ServerView, *warnings: str) -> ServerAnswer:
     status = Status(*(getattr(view, field.name) for field in fields(Status)))
     given = {"name": view.name, "status": status, "warnings": list(warnings)}
-    return ServerAnswer(**_defaults() | view.settings | given)
+    return ServerAnswer.model_validate(_defaults() | view.settings | given)
 
 
 @cache

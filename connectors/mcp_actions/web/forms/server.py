@@ -41,7 +41,7 @@ class Value:
     @property
     def setting(self) -> str:
         if not self.is_secret:
-            return self.text or (f"${{secret:{self.stored_as}}}" if self.stored_as else "")
+            return self.text
         return f"${{secret:{self.stored_as}}}" if self.stored_as else ""
 
 
@@ -98,10 +98,10 @@ class ServerForm:
             parts = ("name", "kind", "text", "stored_as", "kept")
             rows = zip(*(fields.every(f"{group}.{part}") for part in parts), strict=False)
             found = [
-                Value(
-                    name.strip(), kind == "secret", text.strip() or browser.take(kept) or "", held
-                )
-                for name, kind, text, held, kept in rows
+                Value(name.strip(), True, text.strip() or browser.take(kept) or "", stored_as)
+                if kind == "secret"
+                else Value(name.strip(), text=text.strip())
+                for name, kind, text, stored_as, kept in rows
             ]
             return [value for value in found if value.name or value.text]
 

@@ -101,15 +101,14 @@ def remove_server(visit: Visiting, name: str) -> Response:
 
 
 @router.post("/servers/{name}/rules/{party}")
-def set_rule(
-    visit: Visiting, name: str, party: Party, rule: Rule, tool: str | None = None
-) -> Response:
-    """For one tool, or without `tool` the default."""
-    ws, workflows = visit.ws, party == "workflows"
-    if tool is None:
-        policies.set_default(ws, visit.caller, name, rule, workflows=workflows)
-    else:
-        policies.set_rule(ws, visit.caller, name, tool, rule, workflows=workflows)
+def set_rule(visit: Visiting, name: str, party: Party, tool: str, rule: Rule) -> Response:
+    policies.set_rule(visit.ws, visit.caller, name, tool, rule, workflows=party == "workflows")
+    return visit.go_back(f"/servers/{name}")
+
+
+@router.post("/servers/{name}/rules/{party}/default")
+def set_default(visit: Visiting, name: str, party: Party, rule: Rule) -> Response:
+    policies.set_default(visit.ws, visit.caller, name, rule, workflows=party == "workflows")
     return visit.go_back(f"/servers/{name}")
 
 

@@ -89,7 +89,10 @@ document.addEventListener("change", ({ target }) => {
     target.form.requestSubmit();
   }
   if (target.matches(".pair select")) {
-    target.nextElementSibling.type = target.value === "secret" ? "password" : "text";
+    const [value, secret] = [target.nextElementSibling, target.value === "secret"];
+    value.dataset.held ??= value.placeholder;
+    value.placeholder = secret ? value.dataset.held : "Value";
+    value.type = secret ? "password" : "text";
   }
 });
 
