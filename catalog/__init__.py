@@ -3,7 +3,7 @@
 # ruff: noqa: I001, RUF022, RUF100
 """One module per MCP server, each imported on first use."""
 
-from importlib import import_module
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
@@ -21,4 +21,4 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"No catalog.{name}. See `mcp-actions list`.")
-        return import_module(f".{name}", __name__)
+        return _import_module(f".{name}", __name__)

@@ -30,6 +30,7 @@ def calls_in(source):
 
 def test_nasty_listings_import_build_their_models_and_run_nothing_f40(workspace):
     listings = {f"nasty{seed}": Nasty(seed).tools(8) for seed in range(100, 140)}
+    listings |= {name: [] for name in ("import-module", "Class", "x" * 40)}
 
     checkers.pin(workspace, listings)
 

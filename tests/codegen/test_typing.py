@@ -92,7 +92,8 @@ def corpus_in(shared):
 def mixed(workspace):
     """Without the outside data, the listings of our own are still checked."""
     shared = os.environ.get("MCP_ACTIONS_TEST_SHARED")
-    listings = {"app": PLAIN} | {f"nasty{seed}": Nasty(seed).tools(8) for seed in range(12)}
+    listings = {"app": PLAIN, "import": []}
+    listings |= {f"nasty{seed}": Nasty(seed).tools(8) for seed in range(12)}
     checkers.pin(workspace, listings | (corpus_in(Path(shared)) if shared else {}))
     workspace.script(USAGE, "usage.py")
     return workspace.root

@@ -45,7 +45,7 @@ def render_package(modules: Iterable[str]) -> str:
     if names:
         lines += [
             "",
-            "from importlib import import_module",
+            "from importlib import import_module as _import_module",
             "from typing import TYPE_CHECKING",
             "",
             *bracketed("__all__ = [", map(literal, names), "]"),
@@ -57,7 +57,7 @@ def render_package(modules: Iterable[str]) -> str:
             "    def __getattr__(name):",
             "        if name not in __all__:",
             '            raise AttributeError(f"No catalog.{name}. See `mcp-actions list`.")',
-            '        return import_module(f".{name}", __name__)',
+            '        return _import_module(f".{name}", __name__)',
         ]
     return "\n".join([*lines, ""])
 

@@ -23,12 +23,12 @@ class _Future(Protocol[_T_co]):
     def task_run_id(self) -> UUID: ...
     def result(self) -> _T_co: ...
 
-_Annotated: TypeAlias = opaque[Any] | quote[Any] | allow_failure[Any]
+_Annotated: TypeAlias = opaque | quote | allow_failure
 
 Arg: TypeAlias = _T | _Future[_T] | _Annotated
-Each: TypeAlias = Iterable[_T | _Future[_T]] | _Future[Iterable[_T]] | unmapped[Any] | _Annotated
+Each: TypeAlias = Iterable[_T | _Future[_T]] | _Future[Iterable[_T]] | unmapped | _Annotated
 EachOrOne: TypeAlias = Each[_T] | _T | _Future[_T]
-Extra: TypeAlias = Mapping[str, Any] | unmapped[Any]
+Extra: TypeAlias = Mapping[str, Any] | unmapped
 WaitFor: TypeAlias = object
 
 class TypedAction(Action[_T], Generic[_Call, _Map, _Item, _T]):
@@ -45,9 +45,12 @@ class TypedAction(Action[_T], Generic[_Call, _Map, _Item, _T]):
     @overload
     def map(self, *, return_state: Literal[True], **kwargs: Any) -> list[State[Result[_T]]]: ...
     async def aio(self, *args: _Call.args, **kwargs: _Call.kwargs) -> Result[_T]: ...
-    def batch(self, items: Iterable[_Item], *, concurrency: int = ...) -> list[Result[_T]]: ...
+    def batch(self, items: Iterable[_Item], *, concurrency: int = ...) -> list[Result[_T]]: ...  # type: ignore[override]
     async def aio_batch(
-        self, items: Iterable[_Item], *, concurrency: int = ...
+        self,
+        items: Iterable[_Item],  # type: ignore[override]
+        *,
+        concurrency: int = ...,
     ) -> list[Result[_T]]: ...
 
 class Signature(Generic[_Map, _Item]):

@@ -71,7 +71,8 @@ def describe(ws: Workspace, caller: Caller, server: str, tool: str) -> Described
     hit, module = _hit(server, pinned, tool), module_name(server)
     try:
         source = (ws.root / "catalog" / f"{module}.py").read_bytes()
-        function = _functions(source)[hit.action.partition(".")[2]]
+        names = pinned.names[tool]
+        function = _functions(source)[names.function]
     except (OSError, SyntaxError, KeyError):
         raise NotFound(
             f"catalog/{module}.py is out of date. Run `mcp-actions generate`.", server=server
@@ -81,7 +82,7 @@ def describe(ws: Workspace, caller: Caller, server: str, tool: str) -> Described
         signature=_signature(function, source.removeprefix(codecs.BOM_UTF8).splitlines()),
         snippet=f"from catalog import {module}\n\n{_call(hit.action, function)}",
         input_schema=pinned.listing.tools[tool].input_schema,
-        argument_names=pinned.names[tool].arguments,
+        argument_names=names.arguments,
     )
 
 
