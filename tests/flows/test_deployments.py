@@ -1,10 +1,8 @@
 """`prefect deploy`, a process pool and two workers that share one sign-in."""
 
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import httpx
 import pytest
@@ -14,7 +12,6 @@ from tests.support.authorization import sign_in
 from tests.support.runs import attempt, new_run
 from tests.support.scripted import tool, wait_until
 
-REPOSITORY = Path(__file__).parents[2]
 PREFECT = [sys.executable, "-m", "prefect"]
 POSTING = """
     import os
@@ -28,14 +25,12 @@ POSTING = """
 
 
 @pytest.mark.timeout(420)
+@pytest.mark.usefixtures("demo_workspace")
 def test_two_workers_share_a_sign_in_and_the_schedule_refreshes(
     workspace, protected, postgres_url, prefect_api, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
     monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", postgres_url)
-    shutil.copy(REPOSITORY / "connectors/registry.toml", workspace.registry_path)
-    for folder in ("catalog", "flows", "deployments"):
-        shutil.copytree(REPOSITORY / folder, workspace.root / folder)
     post = tool("post", {"worker": "string"})
     chat = protected([post, tool("pin")])
     workspace.add("chat", chat, oauth=True)

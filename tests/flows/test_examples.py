@@ -4,22 +4,16 @@ import importlib
 import shutil
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
 from mcp_actions.caller import PERSON
 from tests.support.scripted import wait_until
-
-REPOSITORY = Path(__file__).parents[2]
+from tests.support.workspaces import REPOSITORY
 
 
 @pytest.fixture
-def examples(workspace, connect):
-    shutil.copy(REPOSITORY / "connectors/registry.toml", workspace.registry_path)
-    shutil.copy(REPOSITORY / "pyproject.toml", workspace.root)  # it has Prefect's settings
-    for folder in ("catalog", "flows"):
-        shutil.copytree(REPOSITORY / folder, workspace.root / folder)
+def examples(demo_workspace, connect):
     return importlib.import_module
 
 
@@ -32,6 +26,7 @@ def test_the_committed_catalog_is_what_the_demo_servers_generate(examples, works
 
 
 def test_the_quickstart_runs_on_the_embedded_server(examples, workspace):
+    shutil.copy(REPOSITORY / "pyproject.toml", workspace.root)  # it has Prefect's settings
     done = workspace.run(sys.executable, "-m", "flows.quickstart", timeout=200)
     assert "Try mcp-actions" in done.stderr
     assert "Traceback" not in done.stderr

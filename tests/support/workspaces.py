@@ -1,15 +1,19 @@
 """A temporary workspace, driven as a user drives one."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 from mcp_actions import loop
 from mcp_actions.registry.file import LOCATION, RegistryFile, put
 from mcp_actions.workspace import Workspace
+
+REPOSITORY = Path(__file__).parents[2]
 
 
 class ScratchWorkspace:
@@ -90,3 +94,12 @@ def workspace(tmp_path, home):
     scratch = ScratchWorkspace(tmp_path / "workspace")
     yield scratch
     scratch.close()
+
+
+@pytest.fixture
+def demo_workspace(workspace):
+    """A copy of the example workspace at the root of this repository."""
+    shutil.copy(REPOSITORY / LOCATION, workspace.registry_path)
+    for folder in ("catalog", "flows", "deployments"):
+        shutil.copytree(REPOSITORY / folder, workspace.root / folder)
+    return workspace
