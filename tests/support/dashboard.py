@@ -41,22 +41,22 @@ class Site:
 
     def forms(self):
         client = self.client()
-        assert client.get(self.link).status_code == 303
-        return Forms(client)
+        return Forms(client, client.get(self.link).headers["location"].partition("#csrf=")[2])
 
 
 class Forms:
-    """Opens pages and posts their forms, with a cookie."""
+    """Opens pages and posts their forms, with a cookie and its CSRF token."""
 
-    def __init__(self, client):
-        self.client = client
+    def __init__(self, client, csrf=None):
+        self.client, self.csrf = client, csrf
 
     def open(self, path):
         return Shown(self.client.get(path, follow_redirects=True))
 
     def submit(self, shown, changes=None, to=None):
         """Post the fields of an opened page, after `changes`. A change to None unticks a box."""
-        data = {k: v for k, v in (shown.fields | (changes or {})).items() if v is not None}
+        fields = shown.fields | {"csrf": self.csrf} | (changes or {})
+        data = {name: value for name, value in fields.items() if value is not None}
         headers = {"referer": str(shown.url)}
         return Shown(
             self.client.post(to or shown.url, data=data, headers=headers, follow_redirects=True)

@@ -71,9 +71,20 @@ def test_a_cookie_alone_changes_nothing_on_any_route(forms, routes):
     assert passing(forms.client, changing, 403) == {("POST", "/login")}
 
 
-def test_the_pages_token_lets_a_cookie_use_the_api(forms):
-    csrf = forms.open("/servers").fields["csrf"][0]
-    answer = forms.client.put("/api/secrets/a", json={"value": "v"}, headers={"x-csrf-token": csrf})
+def test_the_cookie_does_not_lead_to_the_csrf_token(forms, routes):
+    """Browsers also send the cookie to every other port of the host."""
+    for address in (
+        "/login?code=guess",
+        *(to for (method, _), to in routes.items() if method == "GET"),
+    ):
+        answer = forms.client.get(address)
+        assert forms.csrf not in f"{answer.headers.items()}{answer.text}"
+
+
+def test_the_csrf_token_lets_a_cookie_use_the_api(forms):
+    answer = forms.client.put(
+        "/api/secrets/a", json={"value": "v"}, headers={"x-csrf-token": forms.csrf}
+    )
     assert answer.status_code == 200
 
 
@@ -117,25 +128,27 @@ def test_a_stranger_cannot_post_much(site):
     assert site.client().post("/login", data={"token": "x" * 5000}).status_code == 413
 
 
-@pytest.mark.parametrize("path", ["/healthz", "/servers", "/api/config/mcps", "/static/style.css"])
-def test_host_and_origin_are_checked(site, api, path):
-    assert api.get(path, headers={"origin": site.url}).status_code == 200
-    assert error_of(api.get(path, headers={"host": "other.example"})) == (421, "unknown_host")
-    for origin in ("https://other.example", "http://127.0.0.1:1", "null"):
-        assert error_of(api.get(path, headers={"origin": origin})) == (403, "foreign_origin")
+def test_host_and_origin_are_checked(site, api):
+    for path in ("/healthz", "/servers", "/api/config/mcps", "/static/style.css"):
+        assert api.get(path, headers={"origin": site.url}).status_code == 200
+        assert error_of(api.get(path, headers={"host": "other.example"})) == (421, "unknown_host")
+        for origin in ("https://other.example", "http://127.0.0.1:1", "null"):
+            assert error_of(api.get(path, headers={"origin": origin})) == (403, "foreign_origin")
 
 
-@pytest.mark.parametrize("path", ["/login", "/servers", "/nowhere", "/api/config/mcps"])
-def test_every_answer_has_the_strict_policy_and_is_not_stored(api, path):
-    headers = api.get(path).headers
-    assert headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
-    assert "unsafe" not in headers["content-security-policy"]
-    assert headers["cache-control"] == "no-store"
+def test_every_answer_has_the_strict_policy_and_is_not_stored(api):
+    for path in ("/login", "/servers", "/nowhere", "/api/config/mcps"):
+        headers = api.get(path).headers
+        assert headers["content-security-policy"].startswith(
+            "default-src 'none'; script-src 'self';"
+        )
+        assert "unsafe" not in headers["content-security-policy"]
+        assert headers["cache-control"] == "no-store"
 
 
 def test_a_button_never_leads_to_another_site(site, forms, workspace):
     workspace.add("a", {"command": "unused"})
-    csrf = {"csrf": forms.open("/servers").fields["csrf"][0]}
+    csrf = {"csrf": forms.csrf}
     for referer in (f"{site.url}//other.example/", "https://other.example/"):
         answer = forms.client.post("/servers/a/disable", data=csrf, headers={"referer": referer})
         assert re.fullmatch(r"/\w.*", answer.headers["location"])

@@ -54,9 +54,9 @@ def test_a_mistake_shows_beside_its_field_and_keeps_what_was_typed(forms, worksp
     }
 
 
-@pytest.mark.parametrize(
-    ("typed", "field"),
-    [
+def test_each_mistake_finds_its_field(forms, workspace):
+    workspace.add("taken", IDLE)
+    for typed, field in [
         ({"name": "taken"}, "name"),
         ({"name": "not a name"}, "name"),
         ({"command": ""}, "command"),
@@ -66,13 +66,10 @@ def test_a_mistake_shows_beside_its_field_and_keeps_what_was_typed(forms, worksp
         (rows("env", ("A=B", "text", "")), "env"),
         (rows("env", ("A", "text", "1"), ("A", "text", "2")), "env"),
         (rows("env", ("A", "secret", "")), "env"),
-    ],
-)
-def test_each_mistake_finds_its_field(forms, workspace, typed, field):
-    workspace.add("taken", IDLE)
-    again = forms.submit(forms.open("/add"), {"name": "new", "command": "never-run"} | typed)
-    assert list(again.mistakes) == [field]
-    assert list(saved(workspace, "servers")) == ["taken"]
+    ]:
+        again = forms.submit(forms.open("/add"), {"name": "new", "command": "never-run"} | typed)
+        assert list(again.mistakes) == [field]
+        assert list(saved(workspace, "servers")) == ["taken"]
 
 
 def test_saving_an_untouched_form_changes_no_byte(forms, workspace):

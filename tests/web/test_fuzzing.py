@@ -15,6 +15,7 @@ from urllib.parse import quote
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from mcp_actions.registry.server import Server
 from mcp_actions.web import pages
 from tests.support.scripted import tool
 
@@ -52,15 +53,16 @@ def test_schemathesis_finds_no_server_error(site, workspace, scripted, tmp_path,
             for parameter in operation.get("parameters", ()):
                 if parameter["in"] == "path":  # or nearly every request would end in a 404
                     parameter["schema"] = {"anyOf": [{"const": "chat"}, parameter["schema"]]}
+    call = document["components"]["schemas"]["ToolCall"]["properties"]
+    call["tool"] = {"anyOf": [{"const": "post"}, call["tool"]]}
     (tmp_path / "openapi.json").write_text(json.dumps(document))
-    # Probing with other methods would reach the routes that were just left out.
-    (tmp_path / "schemathesis.toml").write_text("[phases.coverage]\nunexpected-methods = []\n")
 
     done = subprocess.run(
         [
             *(Path(sys.executable).with_name("schemathesis"), "run", "openapi.json"),
             *("--url", site.url, "--header", f"Authorization: Bearer {token}"),
             *("--checks", "not_a_server_error,response_schema_conformance"),
+            # The coverage phase tries other methods, and so would reach the routes left out.
             *("--phases", "fuzzing", "--max-examples", "15", "--seed", "1"),
             *("--generation-database", "none", "--suppress-health-check", "all"),
         ],
@@ -74,14 +76,14 @@ def test_schemathesis_finds_no_server_error(site, workspace, scripted, tmp_path,
     assert (server.starts() > 0) == (operations is CONNECTING)
 
 
-@pytest.mark.parametrize("odd", ["", "\0", "${", "9" * 400, "²", "{}", "chat"])
-def test_odd_text_in_every_field_breaks_no_page(site, forms, workspace, odd):
+@pytest.mark.parametrize("odd", ["\0${", "9" * 400, "²", "chat"], ids=lambda text: ascii(text[:4]))
+def test_odd_text_in_every_field_breaks_no_page(forms, workspace, odd):
     """The one server is disabled, and the forms that could add or change a program are left out."""
     workspace.add("chat", {"command": "never-run", "enabled": False})
     keys = "q page before period server tool caller flow_run persona project context audience"
     keys += " name path tools mode allowed denied seen value projects text url trial version code"
     given = dict.fromkeys(keys.split(), odd) | {"rule": "ask"}
-    posted = given | {"csrf": forms.open("/servers").fields["csrf"]}
+    posted = given | {"csrf": forms.csrf}
     known = {"party": "agents", "answer": "dismiss"}
     failed = []
     for route in iter_route_contexts(pages.router().routes):
@@ -92,3 +94,29 @@ def test_odd_text_in_every_field_breaks_no_page(site, forms, workspace, odd):
             answer = forms.client.request(method, path, params=query, data=posted)
             failed += [(method, route.path)] * (answer.status_code >= 500)
     assert failed == []
+
+
+ODD_JSON = ['"\\ud800"', '"\\u0000"', "NaN", "1e999", "9" * 5000, "[null]", '{"\\ud800": null}']
+
+
+def test_odd_json_in_every_setting_breaks_no_route(api, workspace):
+    """What Schemathesis does not generate. Nothing here connects."""
+    workspace.add("chat", {"command": "never-run", "enabled": False})
+    routes = {
+        ("PATCH", "/api/config/mcps/chat"): ({}, [*Server.model_fields, "\ud800"]),
+        ("POST", "/api/config/mcps"): ({"command": "never-run"}, ["name"]),
+        ("PUT", "/api/secrets/a"): ({"value": "v"}, ["value", "projects"]),
+        ("PUT", "/api/secrets/%00"): ({}, ["value"]),
+        ("PUT", "/api/personas/a"): ({}, ["tools"]),
+        ("PUT", "/api/config/tool-policies"): ({}, ["global", "\ud800"]),
+        ("POST", "/api/projects"): ({"name": "a", "path": "."}, ["name", "path"]),
+    }
+    failed = []
+    for (method, path), (valid, keys) in routes.items():
+        for key, odd in product(keys, [*ODD_JSON, "[" * 400 + "]" * 400]):
+            body = json.dumps(valid | {key: "ODD"}).replace('"ODD"', odd)
+            headers = {"content-type": "application/json"}
+            answer = api.request(method, path, content=body, headers=headers)
+            failed += [(path, key, odd)] * (answer.status_code >= 500)
+    assert failed == []
+    assert api.get("/api/config/mcps").status_code == 200

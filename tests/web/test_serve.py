@@ -82,7 +82,7 @@ def test_a_port_in_use_is_named(workspace):
     assert f"Port {port} is in use" in done.stderr
 
 
-def test_a_token_is_not_replaced_and_names_only_what_exists(workspace):
+def test_a_token_is_not_replaced_and_names_only_what_exists(each_database, workspace):
     ws = workspace.open()
     tokens.create(ws, PERSON, "bot", tokens.Grant())
     with pytest.raises(NameInUse):
@@ -91,6 +91,8 @@ def test_a_token_is_not_replaced_and_names_only_what_exists(workspace):
         tokens.create(ws, PERSON, "new", tokens.Grant(persona="nobody"))
     with pytest.raises(NotFound, match='Did you mean "bot"'):
         tokens.revoke(ws, PERSON, "bots")
+    with pytest.raises(NotFound):
+        tokens.revoke(ws, PERSON, "\0")
     assert [token.grant for token in tokens.list_tokens(ws, PERSON)] == [tokens.Grant()]
 
 

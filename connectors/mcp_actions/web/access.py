@@ -79,13 +79,13 @@ def public_url(request: Request) -> URL:
 
 
 async def refuse_forgery(request: Request) -> None:
-    """A browser sends its cookie by itself, so a change must also hold the page's own token."""
+    """A browser sends its cookie by itself, so a change must also hold its CSRF token."""
     browser: Browser | None = request.state.browser
     if browser is None or request.method in ("GET", "HEAD"):
         return
     given = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
     if not same_secret(str(given), browser.csrf):
-        raise HTTPException(403, "This form is from an earlier sign-in. Reload the page.")
+        raise HTTPException(403, "The CSRF token is missing. Allow scripts, or sign in at /login.")
 
 
 async def _workspace(request: Request) -> Workspace:

@@ -56,10 +56,10 @@ class Browsers:
         self._code_expires = 0
         return True
 
-    def admit(self, token: str | None = None) -> str:
+    def admit(self, browser: Browser) -> str:
         """Sign a browser in, and return its cookie."""
         cookie = secrets.token_urlsafe()
-        self._by_cookie[cookie] = Browser(token)
+        self._by_cookie[cookie] = browser
         if len(self._by_cookie) > MOST_BROWSERS:
             self._by_cookie.popitem(last=False)
         return cookie

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from mcp_actions.caller import Caller
 from mcp_actions.operations import personas, policies, projects
+from mcp_actions.registry.base import Text
 from mcp_actions.registry.records import Persona, Policy
 from mcp_actions.web.access import Who, Ws
 from mcp_actions.web.api.bodies import Strict
@@ -44,8 +45,8 @@ class ProjectPolicy:
 
 
 class NewProject(Strict):
-    name: str
-    path: str
+    name: Text
+    path: Text
 
 
 @router.get("/config/tool-policies")

@@ -5,7 +5,7 @@ from fastapi.responses import RedirectResponse
 
 from mcp_actions.web import rendering
 from mcp_actions.web.access import cookie_name, public_url
-from mcp_actions.web.browsers import SIGNED_IN_FOR, Browsers
+from mcp_actions.web.browsers import SIGNED_IN_FOR, Browser, Browsers, same_secret
 from mcp_actions.web.pages.visit import Mistake
 
 router = APIRouter()
@@ -17,9 +17,10 @@ _TOKEN_FORM_BYTES = 1_024  # anyone may post this one
 async def follow_link(request: Request, code: str = "") -> Response:
     browsers: Browsers = request.app.state.browsers
     if browsers.redeem(code):
-        return _admit(request, browsers.admit())
-    if code and browsers.find(request.cookies.get(cookie_name(request), "")):
-        return RedirectResponse("/servers", 303)
+        return _admit(request, Browser())
+    browser = browsers.find(request.cookies.get(cookie_name(request), ""))
+    if browser and same_secret(code, browsers.code):  # it may have prefetched the link
+        return _enter(browser)
     return rendering.page("login.html", {"spent": bool(code)}, 401 if code else 200)
 
 
@@ -28,7 +29,7 @@ async def present_token(request: Request) -> Response:
     token = str((await request.form()).get("token", "")).strip()
     caller = await request.app.state.verifier.caller(token)
     if caller and caller.admin:
-        return _admit(request, request.app.state.browsers.admit(token))
+        return _admit(request, Browser(token))
     mistake = Mistake("token", "That is not an admin token, or it has been revoked.")
     return rendering.page("login.html", {"mistake": mistake}, 401)
 
@@ -41,12 +42,16 @@ async def leave(request: Request) -> Response:
     return response
 
 
-def _admit(request: Request, cookie: str) -> Response:
-    response = RedirectResponse("/servers", 303)
+def _enter(browser: Browser) -> Response:
+    return RedirectResponse(f"/servers#csrf={browser.csrf}", 303)  # the script stores the token
+
+
+def _admit(request: Request, browser: Browser) -> Response:
+    response = _enter(browser)
     # Lax, because a sign-in comes back here from the service's own site.
     response.set_cookie(
         cookie_name(request),
-        cookie,
+        request.app.state.browsers.admit(browser),
         max_age=SIGNED_IN_FOR,
         httponly=True,
         samesite="lax",

@@ -22,7 +22,7 @@ def start(visit: Visiting, name: str) -> Response:
     if started.link is None:
         return _signed_in(visit.ws, visit.caller, name, "Signed in with the machine account")
     # Not a redirect: the content security policy lets a form end up only on this site.
-    return rendering.page("sign_in.html", {"started": started, "csrf": visit.browser.csrf})
+    return rendering.page("sign_in.html", {"started": started})
 
 
 @router.post("/servers/{name}/sign-out")

@@ -55,7 +55,6 @@ class Visit:
         if "x-background" not in self.request.headers:  # nobody reads what the script fetches
             notes, self.browser.notes = self.browser.notes, []
         frame = {
-            "csrf": self.browser.csrf,
             "fields": self.fields,
             "notes": notes,
             "section": section,

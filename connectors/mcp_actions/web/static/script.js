@@ -3,6 +3,16 @@
 const POLL_MS = 2000;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
+// The CSRF token arrives once, after signing in. Unlike a cookie, storage is closed to the other
+// ports of this host, so no page holds the token: whoever has only the cookie can change nothing.
+if (location.hash.startsWith("#csrf=")) {
+  localStorage.csrf = location.hash.slice("#csrf=".length);
+  history.replaceState(null, "", location.pathname);
+}
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.method === "post") formData.set("csrf", localStorage.csrf);
+});
+
 // Times are sent in UTC, and shown in the reader's own zone.
 function showTimes(root) {
   for (const time of all("time", root)) {
