@@ -19,6 +19,7 @@ What happens first, in this order; the call is already recorded:
 How it ends:
     exit: status        the process dies
     drop: True          the link is cut (on stdio the process ends)
+    endless: text       that text, again and again, as a line, a body or an event
     status: 429         an HTTP status, with optional `retry_after` and `headers`
     rpc_error: [code, message]
     elicit: True        or the elicitation's params; the result is the client's answer

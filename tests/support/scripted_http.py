@@ -29,6 +29,14 @@ class Reply:
                 return
             self.write(b"event: message\ndata: " + data + b"\n\n", last)
 
+    def flood(self, data):
+        if not self.stream:
+            self.headers["Content-Type"] = "application/json"
+        with self.lock, contextlib.suppress(OSError):
+            self.write(b"data: ")
+            while True:
+                self.write(data)
+
     def write(self, chunk, last=False):
         if not self.begun:
             self.begun = True
@@ -72,6 +80,10 @@ class SseLink:
     def send(self, data, last=False):
         self.accept()
         self.stream.send(data)
+
+    def flood(self, data):
+        self.accept()
+        self.stream.flood(data)
 
     def drop(self):
         self.accept()

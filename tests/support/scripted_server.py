@@ -264,6 +264,9 @@ class Scripted:
         if "drop" in does:
             link.drop()
             raise NoAnswer
+        if "endless" in does:
+            link.flood(does["endless"].encode() * (65536 // len(does["endless"])))
+            raise NoAnswer
         if "status" in does:
             link.status(does["status"], does.get("retry_after"), does.get("headers", {}))
             raise NoAnswer
@@ -321,6 +324,11 @@ class Stdout:
         with self.lock:
             sys.stdout.buffer.write(data + b"\n")
             sys.stdout.buffer.flush()
+
+    def flood(self, data):
+        with self.lock:
+            while True:
+                sys.stdout.buffer.write(data)
 
     def closed(self):
         return False
