@@ -44,25 +44,19 @@ HELLO = {
 }
 OURS = [sys.executable, "-m", "mcp_actions"]
 
-# Its upstreams stay connected, which is its fastest arrangement.
+# As its manual has it. The upstreams stay alive between calls. Giving it a connected client saves
+# a little on small calls, but makes it check large results against their schema.
 FASTMCP = """
-import asyncio, contextlib, json, sys
-from fastmcp import Client, FastMCP
+import json, sys
+from fastmcp import FastMCP
 from fastmcp.client.transports import StdioTransport
 from fastmcp.server import create_proxy
 
-async def main():
-    async with contextlib.AsyncExitStack() as stack:
-        proxies = [
-            create_proxy(await stack.enter_async_context(Client(StdioTransport(program, args))))
-            for program, *args in json.loads(sys.argv[1])
-        ]
-        server = proxies[0] if len(proxies) == 1 else FastMCP("all")
-        for number, proxy in enumerate(proxies if len(proxies) > 1 else []):
-            server.mount(proxy, namespace=f"s{number}")
-        await server.run_async(show_banner=False, log_level="ERROR")
-
-asyncio.run(main())
+proxies = [create_proxy(StdioTransport(each[0], each[1:])) for each in json.loads(sys.argv[1])]
+server = proxies[0] if len(proxies) == 1 else FastMCP("all")
+for number, proxy in enumerate(proxies if len(proxies) > 1 else []):
+    server.mount(proxy, namespace=f"s{number}")
+server.run(show_banner=False, log_level="ERROR")
 """
 # supergateway listens on every address, and has no option against it.
 ON_LOOPBACK = """

@@ -3,7 +3,7 @@
     agent = connect(answer=approving)      # once for each transport and era
     assert agent.call("chat__post", text="hi")["isError"]
 
-Import the fixtures `connect` and `way` from here.
+The fixtures `connect` and `way` are for tests/agents/gateway.
 """
 
 import json

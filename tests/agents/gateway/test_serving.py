@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from mcp_actions.agents.gateway import refresher
 from tests.support.gateway import Refused, in_background, only, text_of
 from tests.support.scripted import object_schema, tool, wait_until
 
@@ -149,6 +150,21 @@ def test_changed_tools_are_announced_and_pinned_text_stays_f6(workspace, scripte
     workspace.sync()
     assert not agent.call("c").get("isError")
     assert [call["name"] for call in server.calls()] == ["kept", "c"]
+
+
+@only("http-modern")
+def test_an_old_listing_is_refreshed_unasked(workspace, scripted, connect, monkeypatch):
+    server = scripted([tool("old")], list_changed=False)
+    workspace.add("crm", server, **OPEN)
+    workspace.sync()
+    server.set_tools([tool("new")])
+    monkeypatch.setattr(refresher, "FRESH_FOR", 0)
+    monkeypatch.setattr(refresher, "SETTLE", 0)
+
+    agent = connect(server="crm")
+
+    wait_until(lambda: agent.tools().keys() == {"new"})
+    assert workspace.open().listings.pinned("crm").listing.tools.keys() == {"old"}
 
 
 @pytest.mark.parametrize("upstream_era", ["legacy", "modern"])

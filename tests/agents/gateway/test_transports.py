@@ -17,7 +17,7 @@ from mcp_actions import limits
 from mcp_actions.agents.session import serving
 from mcp_actions.caller import PERSON, Caller
 from mcp_actions.operations import tokens
-from tests.support.gateway import HttpAgent, only, text_of
+from tests.support.gateway import MODERN, HttpAgent, only, text_of
 from tests.support.scripted import tool, wait_until
 
 OPEN = {"agents": True, "default": "allow"}
@@ -163,3 +163,28 @@ def test_the_sdks_client_works(workspace, scripted, transport, mode):
 
     assert result.structured_content == {"text": "hello"}
     assert len(server.calls()) == 1
+
+
+def test_requests_from_a_file_are_answered(workspace):
+    envelope = {
+        "io.modelcontextprotocol/protocolVersion": MODERN,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    requests = workspace.root / "requests.jsonl"
+    requests.write_text(
+        "\r\n".join(
+            json.dumps({"jsonrpc": "2.0", "id": number, "method": "tools/list", "params": params})
+            for number, params in enumerate([[], {"_meta": envelope}])
+        )
+    )
+
+    with requests.open() as source:
+        output = subprocess.check_output(
+            [sys.executable, "-m", "mcp_actions", "gateway", "--search"],
+            stdin=source,
+            env=workspace.environment(),
+        )
+
+    malformed, listed = map(json.loads, output.splitlines())
+    assert (malformed["id"], malformed["error"]["code"]) == (0, -32600)
+    assert len(listed["result"]["tools"]) == 2

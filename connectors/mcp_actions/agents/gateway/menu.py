@@ -152,15 +152,15 @@ class Menu:
         """Route to each tool, and give those on offer as they are listed, by their own names."""
         server, offered = exposure.server, {}
         tools = builtin.DEFINITIONS if server == BUILT_IN else exposure.listing.tools
-        for own_name, decision in exposure.decisions.items():
-            tool = tools[own_name]
-            route = self.routes[full_name(server, own_name, bare=self.bare)] = Route(exposure, tool)
+        routes = {name: Route(exposure, tools[name]) for name in exposure.decisions}
+        # Real names first, so that none is lost to another tool's shortened one.
+        self.routes |= {full_name(server, name, bare=self.bare): r for name, r in routes.items()}
+        for own_name, route in routes.items():
             name = tool_name(server, own_name, bare=self.bare)
-            if name not in self.routes and self.owner(name)[1] in tools:
-                continue  # another tool is really called that, and keeps its name
-            if self.routes.setdefault(name, route) is route and decision.rule != "block":
-                schema = plain_object(tool.input_schema)
-                offered[own_name] = {**tool.raw, "name": name, "inputSchema": schema}
+            is_free = self.routes.setdefault(name, route) is route
+            if is_free and exposure.decisions[own_name].rule != "block":
+                schema = plain_object(route.tool.input_schema)
+                offered[own_name] = {**route.tool.raw, "name": name, "inputSchema": schema}
         return offered
 
     def _addressed(self, key: str, listings: list[tuple[str, list[Json]]]) -> list[Json]:

@@ -1,7 +1,9 @@
 """Input schemas as model APIs take them: one that they refuse fails an agent's whole turn."""
 
+from functools import partial
 from typing import Any
 
+from mcp_actions import limits
 from mcp_actions.files import Json
 
 _CHOICES = ("anyOf", "oneOf")
@@ -9,13 +11,13 @@ _NOT_AT_ROOT = frozenset({*_CHOICES, "allOf", "$ref", "not", "enum", "const"})
 
 
 def plain_object(schema: Json) -> Json:
-    """`schema` with a plain object at its root, accepting at least what it accepted.
+    """`schema` with a plain object at its root, which has the properties of all its branches.
 
-    Only the listing is loosened: arguments are still checked against the original.
+    Only the listing changes: arguments are still checked against the original.
     """
     if schema.get("type") == "object" and _NOT_AT_ROOT.isdisjoint(schema):
         return schema
-    properties, required = _shape(schema, schema, set())
+    properties, required = _shape(schema, schema, set(), limits.SCHEMA_DEPTH)
     # Which keys count as evaluated depends on the branches, which are going.
     dropped = {*_NOT_AT_ROOT, "unevaluatedProperties", "required"}
     plain = {key: value for key, value in schema.items() if key not in dropped}
@@ -23,20 +25,21 @@ def plain_object(schema: Json) -> Json:
     return plain | {"required": required} if required else plain
 
 
-def _shape(node: Any, root: Json, followed: set[str]) -> tuple[Json, list[str]]:
+def _shape(node: Any, root: Json, followed: set[str], depth: int) -> tuple[Json, list[str]]:
     """The properties that `node` describes, and those that it always requires."""
-    if not isinstance(node, dict):
+    if not isinstance(node, dict) or depth == 0:
         return {}, []
+    shape = partial(_shape, root=root, followed=followed, depth=depth - 1)
     own = node.get("properties")
     properties = dict(own) if isinstance(own, dict) else {}
     required = [name for name in _items(node, "required") if isinstance(name, str)]
 
-    parts = [_shape(part, root, followed) for part in _items(node, "allOf")]
+    parts = [shape(part) for part in _items(node, "allOf")]
     if isinstance(reference := node.get("$ref"), str) and reference not in followed:
         followed.add(reference)  # once each, which ends cycles and bounds the work
-        parts.append(_shape(_resolve(reference, root), root, followed))
+        parts.append(shape(_resolve(reference, root)))
     for keyword in _CHOICES:
-        if branches := [_shape(branch, root, followed) for branch in _items(node, keyword)]:
+        if branches := [shape(branch) for branch in _items(node, keyword)]:
             parts.append(_either(branches))
 
     for more, also_required in parts:
