@@ -21,8 +21,10 @@ import asyncio, json, sys
 from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 
+turns = asyncio.Semaphore(8)
+
 async def listed(command):
-    async with Client(StdioTransport(command[0], command[1:])) as client:
+    async with turns, Client(StdioTransport(command[0], command[1:])) as client:
         return await client.list_tools()
 
 async def main():
