@@ -107,7 +107,7 @@ def test_odd_json_in_every_setting_breaks_no_route(api, workspace):
         ("POST", "/api/config/mcps"): ({"command": "never-run"}, ["name"]),
         ("PUT", "/api/secrets/a"): ({"value": "v"}, ["value", "projects"]),
         ("PUT", "/api/secrets/%00"): ({}, ["value"]),
-        ("PUT", "/api/personas/a"): ({}, ["tools"]),
+        ("PUT", "/api/personas/a"): ({}, ["tools", "\ud800"]),
         ("PUT", "/api/config/tool-policies"): ({}, ["global", "\ud800"]),
         ("POST", "/api/projects"): ({"name": "a", "path": "."}, ["name", "path"]),
     }

@@ -1,38 +1,35 @@
 """Modes, projects and personas."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter
-from pydantic import Field
+from fastapi import APIRouter, Body
+from pydantic import BeforeValidator, Field
 
 from mcp_actions.caller import Caller
+from mcp_actions.files import Json
 from mcp_actions.operations import personas, policies, projects
-from mcp_actions.registry.base import Text
+from mcp_actions.registry.base import Text, parse
 from mcp_actions.registry.records import Persona, Policy
 from mcp_actions.web.access import Who, Ws
-from mcp_actions.web.api.bodies import Strict
+from mcp_actions.web.api.bodies import Strict, described_by
 from mcp_actions.workspace import Workspace
 
 router = APIRouter(prefix="/api", tags=["Policies"])
 
-
-# The registry's records are built on first use, which FastAPI does not expect of a body.
-class PolicyBody(Policy, defer_build=False):
-    pass
-
-
-class PersonaBody(Persona, defer_build=False):
-    pass
+PolicyBody = Annotated[Json, described_by(Policy), Body()]
+PersonaBody = Annotated[Json, described_by(Persona), Body()]
+InnerPolicy = Annotated[Policy, BeforeValidator(partial(parse, Policy))]
 
 
 class ToolPolicies(Strict):
     """The global policy and each context's. Null is one that is not set."""
 
-    everywhere: Annotated[Policy | None, Field(alias="global")] = None
-    session: Policy | None = None
-    chat: Policy | None = None
-    http: Policy | None = None
+    everywhere: Annotated[InnerPolicy | None, Field(alias="global")] = None
+    session: InnerPolicy | None = None
+    chat: InnerPolicy | None = None
+    http: InnerPolicy | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ def read_project_policy(ws: Ws, caller: Who, id: str) -> ProjectPolicy:
 
 @router.put("/projects/{id}/tool-policy")
 def update_project_policy(ws: Ws, caller: Who, id: str, policy: PolicyBody) -> ProjectPolicy:
-    _set(ws, caller, policy, project=id)
+    _set(ws, caller, parse(Policy, policy), project=id)
     return read_project_policy(ws, caller, id)
 
 
@@ -110,7 +107,7 @@ def list_personas(ws: Ws, caller: Who) -> list[personas.PersonaView]:
 
 @router.put("/personas/{name}")
 def save_persona(ws: Ws, caller: Who, name: str, persona: PersonaBody) -> personas.PersonaView:
-    return personas.add(ws, caller, name, persona.tools, replace=True, force=True)
+    return personas.add(ws, caller, name, parse(Persona, persona).tools, replace=True, force=True)
 
 
 @router.delete("/personas/{name}", status_code=204)

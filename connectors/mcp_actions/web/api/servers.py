@@ -5,13 +5,14 @@ from functools import cache
 from typing import Annotated, Any, Optional
 
 from fastapi import APIRouter, Body, Query
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from mcp_actions.errors import InvalidSettings
 from mcp_actions.files import Json
 from mcp_actions.operations import catalog, servers, tools
 from mcp_actions.registry.server import Server
 from mcp_actions.web.access import Who, Ws
+from mcp_actions.web.api.bodies import described_by
 
 router = APIRouter(prefix="/api", tags=["Servers"])
 
@@ -41,21 +42,14 @@ class ServerAnswer(BaseModel):
     """What to do about each raw token in this request."""
 
 
-def _settings(body: object) -> Json:
-    """The operations check the settings, so that every interface words a mistake alike."""
-    if not isinstance(body, dict):
-        raise ValueError("must be a JSON object")
-    return {key: value for key, value in body.items() if key not in ("status", "warnings")}
-
-
 _optional: dict[str, Any] = {
     name: (Optional[field.annotation], Field(None, description=field.description))  # noqa: UP045
     for name, field in Server.model_fields.items()
 }
 _Changes = create_model("ServerChanges", __doc__="Any settings; null removes one.", **_optional)
 
-New = Annotated[Json, PlainValidator(_settings, json_schema_input_type=Server), Body()]
-Changes = Annotated[Json, PlainValidator(_settings, json_schema_input_type=_Changes), Body()]
+New = Annotated[Json, described_by(Server), Body()]
+Changes = Annotated[Json, described_by(_Changes), Body()]
 
 
 @router.get("/config/mcps")
@@ -69,7 +63,7 @@ def create_server(ws: Ws, caller: Who, settings: New) -> ServerAnswer:
     name = settings.get("name")
     if not isinstance(name, str):
         raise InvalidSettings("name is missing, or is not text.", field="name")
-    return _saved(servers.add(ws, caller, name, settings))
+    return _saved(servers.add(ws, caller, name, _settings(settings)))
 
 
 @router.get("/config/mcps/{name}")
@@ -80,13 +74,13 @@ def read_server(ws: Ws, caller: Who, name: str) -> ServerAnswer:
 @router.put("/config/mcps/{name}")
 def update_server(ws: Ws, caller: Who, name: str, changes: Changes) -> ServerAnswer:
     """Replace each given setting whole. The others stay, so a short body never drops a rule."""
-    return _saved(servers.edit(ws, caller, name, changes, merge=False))
+    return _saved(servers.edit(ws, caller, name, _settings(changes), merge=False))
 
 
 @router.patch("/config/mcps/{name}")
 def patch_server(ws: Ws, caller: Who, name: str, changes: Changes) -> ServerAnswer:
     """A JSON merge patch: tables such as `env` and `tools` are changed key by key."""
-    return _saved(servers.edit(ws, caller, name, changes))
+    return _saved(servers.edit(ws, caller, name, _settings(changes)))
 
 
 @router.delete("/config/mcps/{name}", status_code=204)
@@ -115,6 +109,11 @@ def sync(
     """Pin what the named servers, or all, list now, and regenerate. `check` writes nothing."""
     results = catalog.sync(ws, caller, server or (), check)
     return SyncAnswer(not any(r.error or (check and r.breaking) for r in results), results)
+
+
+def _settings(body: Json) -> Json:
+    """Without what an answer adds, so that one can be sent back."""
+    return {key: value for key, value in body.items() if key not in ("status", "warnings")}
 
 
 def _saved(saved: servers.Saved) -> ServerAnswer:
