@@ -95,9 +95,11 @@ class OutcomeUnknown(ActionError):
         server: str | None = None,
         tool: str | None = None,
         timed_out: bool = False,
+        too_large: bool = False,
     ) -> None:
         super().__init__(message, server=server, tool=tool)
         self.timed_out = timed_out
+        self.too_large = too_large
 
 
 class SignInRequired(ActionError):

@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -28,10 +28,13 @@ def write_atomically(
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        if mode is None:
-            mode = path.stat().st_mode & 0o777 if path.exists() else 0o666
+        if mode is None and path.exists():
+            mode = path.stat().st_mode & 0o777
         path.parent.mkdir(parents=True, exist_ok=True)
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode or 0o666)
+        with os.fdopen(descriptor, "wb") as file:
+            if mode:
+                draft.chmod(mode)  # the umask has narrowed it
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -43,6 +46,13 @@ def write_atomically(
     finally:
         if draft.exists():
             draft.unlink()
+    # Or a power cut could lose a new key and keep what was encrypted with it.
+    with suppress(OSError):  # not every system can
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
     return True
 
 
@@ -67,10 +77,11 @@ def locked(path: Path) -> Iterator[None]:
 class Watched(Generic[T]):
     """A parsed file that is always current, at the price of one `stat` per look."""
 
-    def __init__(self, path: Path, parse: Callable[[bytes], T]) -> None:
+    def __init__(self, path: Path, parse: Callable[[bytes], T], most_bytes: int = -1) -> None:
         self.path = path
         self._location = os.fspath(path)
         self._parse = parse
+        self._most_bytes = most_bytes
         self._known: tuple[object, bytes, T] | None = None
 
     def get(self) -> T:
@@ -81,7 +92,8 @@ class Watched(Generic[T]):
         if known and known[0] == stamp:
             return known[2]
         settled = abs(time.time_ns() - stat.st_ctime_ns) > CLOCK_TICK_NS
-        data = self.path.read_bytes()
+        with self.path.open("rb") as file:
+            data = file.read(self._most_bytes)
         value = known[2] if known and known[1] == data else self._parse(data)
         self._known = (stamp if settled else None, data, value)
         return value

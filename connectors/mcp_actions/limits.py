@@ -8,6 +8,9 @@ MIB = 1024 * 1024
 MESSAGE_BYTES = 128 * MIB
 """One message from a server, and one request to the gateway or the REST API."""
 
+MESSAGE_DEPTH = 400
+"""Levels of nesting in one message. Python cannot write or walk much more."""
+
 SETTINGS_FILE_BYTES = 16 * MIB
 """The registry, or a file given to `import`."""
 
@@ -18,7 +21,7 @@ SCHEMA_DEPTH = 64
 """Levels of nesting in one tool's schema."""
 
 SCHEMA_STEPS = 200_000
-"""Subschemas visited, through references and unions, to type or compare one schema."""
+"""Subschemas visited, through references and unions, to type, compare or apply one schema."""
 
 TYPES_PER_SCHEMA = 500
 UNION_MEMBERS = 100
@@ -31,6 +34,12 @@ PAGES_PER_LISTING = 2_000
 
 REGEX_STEPS = 1_000_000
 """Backtracking steps that one of a server's patterns may spend on one value."""
+
+REGEX_SECONDS = 2
+"""Processor time that a server's patterns may spend on all the values of one call."""
+
+REGEX_CHARACTERS = 10_000
+"""The longest value that is matched against a pattern. The server checks a longer one."""
 
 ARGUMENT_DEPTH = 250
 """Levels of nesting in one call's arguments."""

@@ -10,6 +10,7 @@ import jsonschema_rs
 import orjson
 
 from mcp_actions import limits
+from mcp_actions.calls import patterns
 from mcp_actions.errors import InvalidArguments, did_you_mean
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Tool
@@ -17,6 +18,8 @@ from mcp_actions.listings.schemas import Reader, TooComplex
 
 _NO_CONVERSIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _LONGEST_COMPLAINT = 400
+# Under these, a value can be refused because it passed for fitting a pattern.
+_CONDITIONAL = frozenset({"not", "oneOf", "anyOf", "then", "maxContains"})
 
 
 class Checker:
@@ -44,13 +47,15 @@ class Checker:
                 for part in reader.whole().parts
             )
         self._validator: jsonschema_rs.Validator | None = None
-        with suppress(ValueError, jsonschema_rs.ReferencingError):
+        with suppress(ValueError, jsonschema_rs.ReferencingError, TooComplex):
+            Reader(tool.input_schema).require_bounded_checks()
             self._validator = jsonschema_rs.validator_for(
                 tool.input_schema,
                 validate_formats=False,
                 offline=True,
                 mask="the value",  # it may be a secret
-                pattern_options=jsonschema_rs.FancyRegexOptions(limits.REGEX_STEPS),
+                pattern_options=jsonschema_rs.RegexOptions(),  # linear, for `patternProperties`
+                keywords={"pattern": patterns.Pattern},
             )
 
     def check(
@@ -75,6 +80,7 @@ class Checker:
         """Whether the schema has nothing against `value` as the argument `name`."""
         if not_json(value):
             return False
+        patterns.start_allowance()
         errors = self._validator.iter_errors({name: value}) if self._validator else ()
         return not any(error.instance_path for error in errors)
 
@@ -87,14 +93,19 @@ class Checker:
         return None
 
     def _misfit(self, arguments: Json) -> str | None:
+        complaint = None
+        left = patterns.start_allowance()
         try:
             if self._validator:
                 self._validator.validate(arguments)
         except jsonschema_rs.ValidationError as error:
-            return _explain(error)
+            if not left.skipped or _CONDITIONAL.isdisjoint(error.evaluation_path):
+                complaint = _explain(error)
         except ValueError as error:
-            return f"the arguments cannot be checked ({error})."
-        return None
+            complaint = f"the arguments cannot be checked ({error})."
+        if left.seconds <= 0:
+            return f"the server's patterns took over {limits.REGEX_SECONDS} s, the limit."
+        return complaint
 
 
 def refusal(server: str, tool: str, complaint: str) -> InvalidArguments:
@@ -133,8 +144,6 @@ def _find_not_json(value: Any, path: list[str | int]) -> str | None:
 
 def _explain(error: jsonschema_rs.ValidationError) -> str:
     kind, where = error.kind, _spell(error.instance_path)
-    if isinstance(kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded):
-        return f"{where}: the server's pattern took over {limits.REGEX_STEPS:,} steps, the limit."
     if isinstance(kind, jsonschema_rs.ValidationErrorKind.AnyOf):
         # `X | None` is the usual union, and what is wrong with X says more than "none fits".
         firsts = [branch[0] for branch in kind.context if branch]

@@ -191,9 +191,8 @@ class Calls:
                 if not safe:
                     error.args = (f"{call.title} may have happened, so it was not resent. {error}",)
                     raise
-                failure = ServerUnavailable(
-                    str(error), retryable=may_time_out or not error.timed_out
-                )
+                pointless = error.too_large or (error.timed_out and not may_time_out)
+                failure = ServerUnavailable(str(error), retryable=not pointless)
                 may_time_out = may_time_out and not error.timed_out
             if not await patience.wait_out(failure):
                 raise failure

@@ -24,6 +24,8 @@ _IMPLIED_BY = {
 Together = Sequence[Any]
 """Schemas that all apply to one value. None at all means any value."""
 
+_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+
 
 class TooComplex(Exception):
     def __init__(self) -> None:
@@ -163,6 +165,28 @@ class Reader:
         defined = (self._defined_as.get(id(part)) for part in variant.parts)
         titled = (part.get("title") for part in variant.parts if "properties" in part)
         return next((name for name in (*defined, *titled) if isinstance(name, str)), "")
+
+    def require_bounded_checks(self) -> None:
+        """Raise `TooComplex` if references multiply the subschemas that one value must meet."""
+        counts: dict[int, int] = {}
+
+        def count(schema: Any, depth: int) -> int:
+            if isinstance(schema, dict) and id(schema) not in counts:
+                counts[id(schema)] = 1  # what a cycle adds
+                beside = [inner for key in _SAME_VALUE for inner in _list(schema.get(key))]
+                beside += [schema.get(key) for key in _SAME_VALUE]
+                beside += _table(schema.get("dependentSchemas")).values()
+                beside += [self._follow(schema["$ref"])] if "$ref" in schema else []
+                if depth > 4 * limits.SCHEMA_DEPTH:
+                    raise TooComplex
+                counts[id(schema)] += sum(count(inner, depth + 1) for inner in beside)
+            return counts.get(id(schema), 0)
+
+        waiting: list[Any] = [self.root]
+        while waiting:
+            if count(part := waiting.pop(), 0) > limits.SCHEMA_STEPS:
+                raise TooComplex
+            waiting += part.values() if isinstance(part, dict) else _list(part)
 
     def _variants(self, schemas: Together, chosen: frozenset[int]) -> list[Variant]:
         self._spend(len(chosen))

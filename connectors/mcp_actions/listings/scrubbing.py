@@ -96,9 +96,9 @@ def _shallow(entry: Json) -> Json:
     return {key: value for key, value in entry.items() if not nested_too_deeply(value)}
 
 
-def nested_too_deeply(value: Any) -> bool:
+def nested_too_deeply(value: Any, most: int = limits.SCHEMA_DEPTH) -> bool:
     level = [value]
-    for _ in range(limits.SCHEMA_DEPTH):
+    for _ in range(most):
         level = [
             child
             for parent in level

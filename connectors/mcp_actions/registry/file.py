@@ -18,13 +18,14 @@ LOCATION = Path("connectors", "registry.toml")
 Document = MutableMapping[str, Any]
 """The file as tomlkit holds it, comments and all."""
 
+_ENOUGH_TO_REFUSE = limits.SETTINGS_FILE_BYTES + 1
 _condition: ContextVar[Callable[[], object]] = ContextVar("condition", default=lambda: None)
 
 
 class RegistryFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._watched = Watched(path, self._parse)
+        self._watched = Watched(path, self._parse, _ENOUGH_TO_REFUSE)
 
     def current(self) -> Registry:
         """What the file says now: the same object until it changes.
@@ -68,7 +69,8 @@ class RegistryFile:
 
     def _read(self) -> bytes:
         try:
-            return self.path.read_bytes()
+            with self.path.open("rb") as file:
+                return file.read(_ENOUGH_TO_REFUSE)
         except OSError as error:
             raise self._unreadable(error) from error
 

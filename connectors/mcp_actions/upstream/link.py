@@ -64,6 +64,8 @@ def _to_message(fields: Any) -> JSONRPCMessage:
 def to_messages(data: bytes) -> list[JSONRPCMessage]:
     """Nothing for noise. An unreadable answer becomes an error, so that its call does not hang."""
     data = data.lstrip(_UNPRINTABLE)
+    if not data.startswith((b"{", b"[")):  # a flood of log lines must not hold up the loop
+        return []
     try:
         value = wire.decode(data)
         return [_to_message(fields) for fields in (value if type(value) is list else [value])]

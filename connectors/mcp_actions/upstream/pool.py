@@ -9,6 +9,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,9 +19,10 @@ from mcp import MCPError
 
 from mcp_actions import loop
 from mcp_actions.caller import Caller
-from mcp_actions.credentials.masking import mask
+from mcp_actions.credentials.masking import mask, masked
 from mcp_actions.errors import (
     ActionError,
+    InvalidSettings,
     OutcomeUnknown,
     RequestRefused,
     ServerUnavailable,
@@ -31,7 +33,7 @@ from mcp_actions.listings.records import Listing
 from mcp_actions.registry.server import Server
 from mcp_actions.upstream.connection import Connection
 from mcp_actions.upstream.dialing import Route
-from mcp_actions.upstream.exchange import Exchange, LinkFailure, OnProgress, OnQuestion
+from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure, OnProgress, OnQuestion
 from mcp_actions.upstream.http import new_client
 from mcp_actions.upstream.listing import read_listing
 from mcp_actions.upstream.session import Request, Session
@@ -39,6 +41,7 @@ from mcp_actions.upstream.session import Request, Session
 if TYPE_CHECKING:
     from mcp_actions.credentials.oauth.sign_ins import SignIns
     from mcp_actions.credentials.references import References
+    from mcp_actions.registry.records import Registry
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +63,14 @@ _inherited: list[object] = []
 class Pool:
     """Every coroutine here runs on the loop of `mcp_actions.loop`."""
 
-    def __init__(self, root: Path, references: References, sign_ins: SignIns) -> None:
+    def __init__(
+        self,
+        root: Path,
+        references: References,
+        sign_ins: SignIns,
+        registry: Callable[[], Registry],
+    ) -> None:
+        self._registry = registry
         self._root = root
         self._references = references
         self._sign_ins = sign_ins
@@ -214,7 +224,7 @@ class Pool:
             self._closes_at_exit = True
             loop.at_shutdown(self.close)
         if self._sweeper is None:
-            self._sweep()
+            self._sweep_later()
 
     def _sweep(self) -> None:
         events = asyncio.get_running_loop()
@@ -223,11 +233,19 @@ class Pool:
         for connection in expiring:
             if not connection.users and events.time() - connection.last_used > life:
                 connection.retire()
+        with suppress(InvalidSettings):  # it may be in the middle of an edit
+            servers = self._registry().servers
+            for connection, (name, *_) in list(self._open.items()):
+                if name not in servers or not servers[name].enabled:
+                    connection.retire()
         self._sweeper = None
-        if expiring:
-            self._sweeper = events.call_later(
-                SWEEP_EVERY, self._sweep, context=contextvars.Context()
-            )
+        if self._open:
+            self._sweep_later()
+
+    def _sweep_later(self) -> None:
+        self._sweeper = asyncio.get_running_loop().call_later(
+            SWEEP_EVERY, self._sweep, context=contextvars.Context()
+        )
 
     def _announce(self, server: str, session: str, method: str, params: Json) -> None:
         for listener in list(self._listeners):
@@ -245,7 +263,12 @@ class Pool:
             return unknown if exchange.may_have_run else failure
         message = mask(f"{name} {failure}") + connection.last_words()
         if exchange.may_have_run:
-            return OutcomeUnknown(message, server=name, timed_out=exchange.timed_out)
+            return OutcomeUnknown(
+                message,
+                server=name,
+                timed_out=exchange.timed_out,
+                too_large=str(failure) == TOO_LARGE,
+            )
         if failure.status == 401:
             return await asyncio.to_thread(self._sign_ins.challenged, connection.server)
         return ServerUnavailable(
@@ -265,7 +288,7 @@ def _refused(server: Server, request: Request, error: MCPError) -> RequestRefuse
     if error.data is not None:
         raw["data"] = error.data
     message = f"{server.name} refused {request.method}: {error.message} (error {error.code})"
-    return RequestRefused(mask(message), server=server.name, raw=raw)
+    return RequestRefused(mask(message), server=server.name, raw=masked(raw))
 
 
 async def _dismiss(connections: list[Connection]) -> None:

@@ -6,9 +6,13 @@ three, so those texts go through the standard library instead.
 
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
 import orjson
+
+from mcp_actions import limits
+from mcp_actions.listings.scrubbing import nested_too_deeply
 
 _DIGIT, _BOUNDARY, _OTHER = b"0 x"
 _SHAPES = bytes(
@@ -17,6 +21,8 @@ _SHAPES = bytes(
 )
 _LONG_DIGITS = b"0" * 19  # the shortest integers that overflow 64 bits
 _LONG_INTEGER = b" " + _LONG_DIGITS
+_LARGE = 8 * limits.MIB  # mostly one long text, which is quicker to walk than to copy
+_TOO_DEEP = f"it is nested past the limit of {limits.MESSAGE_DEPTH} levels"
 
 
 class _NonFinite(float):
@@ -29,7 +35,18 @@ def _read_float(text: str) -> float:
 
 
 def decode(data: bytes | bytearray) -> Any:
-    """Raises ValueError if `data` is not JSON."""
+    """Raises ValueError if `data` is not JSON, or is too deep to be passed on."""
+    value = _parse(data)
+    if len(data) < _LARGE:
+        with suppress(orjson.JSONEncodeError):
+            orjson.dumps(value)  # it stops at 255 levels, and is far quicker than a walk
+            return value
+    if nested_too_deeply(value, limits.MESSAGE_DEPTH):
+        raise ValueError(_TOO_DEEP)
+    return value
+
+
+def _parse(data: bytes | bytearray) -> Any:
     shapes = data.translate(_SHAPES)
     if _LONG_INTEGER not in shapes and not shapes.startswith(_LONG_DIGITS):
         try:
@@ -39,7 +56,7 @@ def decode(data: bytes | bytearray) -> Any:
     try:
         return json.loads(data.decode(), parse_float=_read_float, parse_constant=_NonFinite)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
 
 
 def encode(value: Any) -> bytes:

@@ -1,0 +1,116 @@
+"""The limits that no area's own tests meet, and the page that states them all."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+
+from mcp_actions import limits, loop
+from mcp_actions.caller import PERSON
+from mcp_actions.calls.arguments import Checker
+from mcp_actions.calls.records import Call
+from mcp_actions.errors import InvalidArguments, OutcomeUnknown
+from mcp_actions.listings.records import Tool
+from tests.support.scripted import tool
+from tests.support.workspaces import REPOSITORY
+
+SLOW_BUT_FITTING = r"^(?:((?=a)a+)+b|.*)$", "a" * 17 + "!"
+
+
+def capped(workspace, *arguments):
+    """Run a command with 1 GiB of memory and 20 s of processor time."""
+    caps = 'ulimit -d 1048576 && ulimit -t 20 && exec "$@"'
+    command = "sh", "-c", caps, "sh", sys.executable, "-m", "mcp_actions", *arguments
+    done = workspace.run(*command, check=False)
+    assert done.returncode in (0, 1), done.stderr
+    return done
+
+
+def nested(levels):
+    return '{"a":' * levels + "1" + "}" * levels
+
+
+def check(schema, value):
+    Checker(Tool(tool("find", {"word": schema}))).check("app", {"word": value})
+
+
+def test_the_page_states_every_limit():
+    page = (REPOSITORY / "docs/limits.md").read_text()
+    rows = re.findall(r"^\|[^|]+\| ([\d,]+) ?(\w*).*\| `(\w+)` \|$", page, re.MULTILINE)
+    units = {"MiB": limits.MIB, "KiB": 1024}
+    stated = {(name, int(n.replace(",", "")) * units.get(unit, 1)) for n, unit, name in rows}
+    assert stated == {each for each in vars(limits).items() if each[0].isupper()} - {
+        ("MIB", limits.MIB)
+    }
+
+
+@pytest.mark.parametrize(
+    "way",
+    [{}, {"transport": "http"}, {"transport": "http", "answers": "sse"}, {"transport": "sse"}],
+    ids=["line", "body", "event", "event of 2024"],
+)
+def test_an_endless_answer_is_cut_off_and_not_asked_for_again(workspace, scripted, way):
+    server = scripted([tool("read", does={"endless": "x"})], **way)
+    workspace.add("app", server, safe_to_repeat=["read"])
+    assert "over the limit of 128 MiB" in capped(workspace, "call", "app", "read").stderr
+    assert len(server.calls()) == 1
+
+
+def test_the_deepest_answer_is_printed_and_a_deeper_one_refused(workspace, scripted):
+    fitting = limits.MESSAGE_DEPTH - 2  # the message and its result are two levels
+    depths = fitting, fitting + 1, 1000, 100_000
+    answers = {n: {"raw": f'{{"content":[],"structuredContent":{nested(n)}}}'} for n in depths}
+    workspace.add("app", scripted([tool(f"d{n}", does=does) for n, does in answers.items()]))
+    assert capped(workspace, "call", "app", f"d{fitting}", "--json").stdout.count('"a"') >= fitting
+    calls = workspace.open().calls
+    for depth in depths[1:]:
+        with pytest.raises(OutcomeUnknown, match="nested past the limit of 400 levels"):
+            loop.run(calls.call(Call("app", f"d{depth}", {}, PERSON)))
+
+
+def test_arguments_nested_too_deeply_are_refused():
+    check({}, json.loads(nested(limits.ARGUMENT_DEPTH - 1)))
+    with pytest.raises(InvalidArguments, match="past the limit of 250 levels"):
+        check({}, json.loads(nested(limits.ARGUMENT_DEPTH + 10)))
+
+
+def test_many_values_share_the_time_for_patterns(monkeypatch):
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.3)
+    pattern, value = SLOW_BUT_FITTING
+    with pytest.raises(InvalidArguments, match=r"patterns took over 0\.3 s, the limit"):
+        check({"items": {"pattern": pattern}}, [value] * 100_000)
+    check({"items": {"pattern": pattern}}, [value])
+
+
+def test_many_keys_do_not_multiply_a_slow_pattern():
+    pattern, key = SLOW_BUT_FITTING
+    check(
+        {"patternProperties": {pattern: {"type": "null"}}},
+        {f"{key}{n}": None for n in range(10**5)},
+    )
+
+
+def test_a_value_too_long_to_match_is_left_to_the_server():
+    long = "a" * (limits.REGEX_CHARACTERS + 1)
+    with pytest.raises(InvalidArguments, match="does not match"):
+        check({"pattern": "^b"}, long[1:])
+    check({"pattern": "(?=.*x)a"}, long * 1000)  # quadratic
+    check({"not": {"pattern": "^b"}}, long)
+    with pytest.raises(InvalidArguments, match="not of type"):
+        check({"items": {"type": "string", "pattern": "^a"}}, [long, 1])
+
+
+def test_references_that_double_at_each_step_are_not_followed(workspace, scripted):
+    bomb = tool("post", {"text": {"$ref": "#/$defs/0"}})
+    doubling = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
+    bomb["inputSchema"]["$defs"] = doubling | {"40": {"type": "string"}}
+    workspace.add("app", server := scripted([bomb]))
+    capped(workspace, "call", "app", "post", "text=hi")
+    assert server.calls() == [{"name": "post", "arguments": {"text": "hi"}}]
+
+
+def test_a_huge_registry_is_refused_unread(workspace):
+    os.truncate(workspace.registry_path, 2048 * limits.MIB)
+    assert "over the limit of 16 MiB" in capped(workspace, "list").stderr
