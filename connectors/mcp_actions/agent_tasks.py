@@ -1,6 +1,7 @@
 """A coding agent as a step of a flow."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from mcp_actions import loop
 from mcp_actions.agents.launch.plans import Agent
 from mcp_actions.agents.launch.preparing import choose, launcher_for
 from mcp_actions.agents.launch.running import headless
-from mcp_actions.calls.journal import Attempt, Write
+from mcp_actions.calls.journal import AGENT_TIMEOUT, Attempt, Write
 from mcp_actions.calls.once import Once
 from mcp_actions.calls.records import Call
 from mcp_actions.calls.results import text_of
@@ -37,7 +38,7 @@ def run_agent(
     args: Sequence[str] = (),
     keep_env: Sequence[str] = (),
     cwd: str | Path | None = None,
-    timeout: float | None = 3600,
+    timeout: float | None = AGENT_TIMEOUT,
     replay: bool = True,
     workspace: str | Path | None = None,
 ) -> str:
@@ -88,8 +89,14 @@ def _once(ws: Workspace, attempt: Attempt, call: Call, run: Callable[[], str]) -
     (record,) = ws.journal.begin(attempt, [Write(call.server, call.tool, call.arguments)])
     try:
         answer = run()
-    except SetupError:  # it never started; after any other failure it may have written
+    except SetupError:  # it never started
         ws.journal.forget([record])
         raise
-    ws.journal.finish([(record, {"content": [{"type": "text", "text": answer}]})])
+    except BaseException:
+        with suppress(SetupError):
+            ws.journal.unknown(record, "The agent failed or was stopped, and may have written.")
+        raise
+    with suppress(SetupError):  # the flow still gets its answer; a retry finds the outcome unknown
+        ws.journal.finish([(record, {"content": [{"type": "text", "text": answer}]})])
+    enclosing.when_undone(partial(ws.journal.forget, [record]))
     return answer

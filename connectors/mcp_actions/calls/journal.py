@@ -26,13 +26,17 @@ if TYPE_CHECKING:
 
     from mcp_actions.calls.claims import Bookmarks
     from mcp_actions.credentials.vault import Vault
+    from mcp_actions.registry.server import Server
     from mcp_actions.store.database import Store
     from mcp_actions.store.inbox import Inbox, Item, Posted
 
 HAPPENED, SEND_AGAIN = "happened", "send_again"
+AGENT_TIMEOUT = 3_600.0  # the default for an agent's run, which is journalled as one write
 
 _HAPPENED_TEXT = "A person confirmed that this write happened. The server's answer was lost."
 _NEVER_ANSWERED = "An earlier attempt sent it, and ended before an answer came."
+_OVERDUE = "No answer was recorded in the time allowed, so its process has probably died."
+_OVERDUE_MARGIN = 60.0  # seconds past a timeout, for clocks that differ and a busy store
 _PRUNE_EVERY = 600.0  # seconds
 _MOST_BOOKMARKS = 10_000
 
@@ -40,7 +44,7 @@ _MOST_BOOKMARKS = 10_000
 @dataclass(frozen=True, slots=True)
 class Attempt:
     run: str
-    """The outermost flow run."""
+    """The outermost flow run or task run."""
     tries: Mapping[str, int]
     """The run count, from 1, of each flow run and task run around the write, by id."""
 
@@ -153,6 +157,20 @@ class Journal:
         self._inbox.announce(posted)
         return posted[0].item.id if posted else None
 
+    def report_overdue(self, servers: Mapping[str, Server]) -> None:
+        """Ask about the writes of processes that died and were never retried.
+
+        One that is only slow is asked about too, and its answer then clears the item.
+        """
+        from mcp_actions.store import journal
+
+        with self._store.read() as connection:
+            waiting = journal.unreported(connection)
+        for id, name in waiting:
+            allowed = servers[name].timeout if name in servers else AGENT_TIMEOUT
+            if time.time() > _begun_at(id) + allowed + _OVERDUE_MARGIN:
+                self.unknown(id, _OVERDUE)
+
     def resolve(self, item: Item, *, happened: bool, by: str) -> bool:
         """Take a person's word on an unknown outcome. False if the item was no longer open."""
         from mcp_actions.store import inbox, journal
@@ -179,6 +197,10 @@ class Journal:
         if row.resolution == HAPPENED:
             return Ticket(row.id, "replay", {"content": [{"type": "text", "text": _HAPPENED_TEXT}]})
         return None if row.resolution else Ticket(row.id, "unknown", inbox_id=inbox_id)
+
+
+def _begun_at(id: str) -> float:
+    return int(id[:16], 16) / 1e9
 
 
 def _report(connection: Connection, rows: Iterable[Row[Any]], reason: str) -> list[Posted]:

@@ -10,7 +10,7 @@ from prefect.events import emit_event
 from mcp_actions.caller import Caller
 from mcp_actions.errors import ServerUnavailable
 from mcp_actions.maintenance.report import event_payload, markdown, outcome
-from mcp_actions.operations import catalog
+from mcp_actions.operations import catalog, inbox
 from mcp_actions.runtime import preflight
 from mcp_actions.runtime.workspaces import workspace_at
 
@@ -26,6 +26,7 @@ def refresh_workspace(root: Path, servers: Sequence[str] = ()) -> dict[str, str]
     """
     workspace, logger = workspace_at(root.resolve()), get_run_logger()
     preflight(workspace)
+    inbox.report_overdue_writes(workspace)  # notifies of them, though nobody opens the inbox
 
     def announce(result: catalog.Synced) -> None:
         verdict = outcome(result)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mcp_actions.caller import Caller
 from mcp_actions.calls import sealed_arguments
-from mcp_actions.errors import InvalidArguments, KeyUnavailable, NotFound
+from mcp_actions.errors import InvalidArguments, InvalidSettings, KeyUnavailable, NotFound
 from mcp_actions.files import Json
 from mcp_actions.workspace import Workspace
 
@@ -43,6 +44,7 @@ def list_items(ws: Workspace, caller: Caller, *, limit: int | None = None) -> li
     caller.require_admin()
     if not ws.store.exists():
         return []
+    report_overdue_writes(ws)
     items = ws.inbox.open_items(limit)
     try:
         if any(item.sealed for item in items):
@@ -54,7 +56,15 @@ def list_items(ws: Workspace, caller: Caller, *, limit: int | None = None) -> li
 
 def count(ws: Workspace, caller: Caller) -> int:
     caller.require_admin()
+    report_overdue_writes(ws)
     return ws.inbox.count_open() if ws.store.exists() else 0
+
+
+def report_overdue_writes(ws: Workspace) -> None:
+    """A process that is killed in the middle of a write cannot post its own item."""
+    if ws.store.exists():
+        with suppress(InvalidSettings):  # the inbox still opens while the registry is broken
+            ws.journal.report_overdue(ws.registry.servers)
 
 
 def approve(ws: Workspace, caller: Caller, id: str) -> InboxItem:

@@ -93,6 +93,12 @@ def unsettled(connection: Connection, id: str) -> Row[Any] | None:
     return connection.execute(query.with_for_update()).first()
 
 
+def unreported(connection: Connection) -> Sequence[Row[str, str]]:
+    """The id and server of each record that has no outcome, and no inbox item about that."""
+    waiting = records.c.settled_at.is_(None), records.c.inbox_id.is_(None)
+    return connection.execute(select(records.c.id, records.c.server).where(*waiting)).all()
+
+
 def link(connection: Connection, inbox_ids: Mapping[str, str]) -> None:
     if inbox_ids:
         connection.execute(_by_id, [{"record": id, "inbox_id": i} for id, i in inbox_ids.items()])
