@@ -96,6 +96,8 @@ async def wait(coroutine: Coroutine[Any, Any, T]) -> T:
         return await asyncio.shield(outcome)
     except asyncio.CancelledError:
         job.cancel()
+        # Nobody else will look at its error, and asyncio would log that.
+        outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
         await asyncio.wait([outcome], timeout=CANCEL_GRACE)
         raise
 

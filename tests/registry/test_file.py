@@ -128,3 +128,9 @@ def test_only_star_and_question_mark_are_wildcards(name, rest):
     assert matches(name, name)
     assert matches(f"{name}*", name + rest)
     assert matches(name, name + rest) is (rest == "")
+
+
+def test_an_edit_keeps_the_files_permissions(workspace):
+    workspace.registry_path.chmod(0o666)
+    workspace.set("retention.log_days", 7)
+    assert workspace.registry_path.stat().st_mode & 0o777 == 0o666

@@ -1,9 +1,12 @@
 import asyncio
 import datetime
+import gc
 import pickle
+import sys
 
 import pytest
 from prefect import Task
+from prefect.utilities.annotations import opaque
 from pydantic import BaseModel
 
 import mcp_actions
@@ -16,7 +19,7 @@ from mcp_actions import (
     ToolError,
     UnexpectedResult,
 )
-from tests.support.scripted import ROWS_SCHEMA, object_schema, tool
+from tests.support.scripted import ROWS_SCHEMA, object_schema, tool, wait_until
 
 SEARCH = tool(
     "search",
@@ -222,3 +225,59 @@ def test_calls_are_logged_without_their_arguments(scripted, connect, workspace):
     assert '"search"' in shown
     assert "tool_error" in shown
     assert "private words" not in shown
+
+
+def test_outside_a_flow_options_and_wrappers_mean_the_same(scripted, connect):
+    app = connect(scripted([SEARCH, tool("slow", does={"hang": True})]))
+    assert app.search(query=opaque("x"), wait_for=None, return_state=False).data == {"query": "x"}
+    with pytest.raises(OutcomeUnknown, match=r"within 0\.2 s"):
+        app.slow.with_options(timeout_seconds=0.2)()
+    for later in (app.search.submit, app.search.map):
+        with pytest.raises(InvalidArguments, match="only inside a flow"):
+            later(query="x")
+
+
+def test_a_pickled_result_loads_without_the_catalog(scripted, connect, monkeypatch):
+    app = connect(scripted([tool("rows", output=ROWS_SCHEMA, does={"rows": 1})]))
+    result = app.rows()
+    typed, pickled = result.data, pickle.dumps(result)
+    assert pickle.loads(pickled).data == typed
+    monkeypatch.setitem(sys.modules, "catalog.app", None)
+    assert pickle.loads(pickled).raw == result.raw
+    with pytest.raises(UnexpectedResult, match=r"catalog\.app, which is missing"):
+        _ = pickle.loads(pickled).data
+
+
+def test_a_pickled_refusal_holds_no_secret(scripted, connect, monkeypatch):
+    monkeypatch.setenv("APP_TOKEN", "hunter2hunter2")
+    server = scripted([tool("post", does={"rpc_error": [-32000, "bad hunter2hunter2"]})])
+    with pytest.raises(ToolError) as caught:
+        connect(server, env={"TOKEN": "${APP_TOKEN}"}).post()
+    assert b"hunter2" not in pickle.dumps(caught.value)
+
+
+@pytest.mark.parametrize("sent", ["007", True, 7.0])
+def test_data_changes_no_value(scripted, connect, sent):
+    output = object_schema({"order": object_schema({"id": "integer"})})
+    app = connect(scripted([tool("look", output=output, does={"data": {"order": {"id": sent}}})]))
+    if sent == 7:
+        assert app.look().data.order.id == 7
+    else:
+        with pytest.raises(UnexpectedResult, match=r"order\.id"):
+            _ = app.look().data
+
+
+def test_giving_up_on_an_async_call_cancels_it_quietly(scripted, connect, caplog):
+    server = scripted([tool("slow", does={"hang": True})])
+    app = connect(server)
+
+    async def impatient():
+        calling = asyncio.create_task(app.slow.aio())
+        await asyncio.to_thread(wait_until, server.calls)
+        calling.cancel()
+        await asyncio.wait([calling])
+
+    asyncio.run(impatient())
+    wait_until(lambda: server.events("cancelled"))
+    gc.collect()
+    assert "never retrieved" not in caplog.text

@@ -3,12 +3,13 @@ import logging
 import signal
 import subprocess
 import sys
+import threading
 
 import httpx
 import pytest
 from prefect import flow, task, unmapped
 from prefect.blocks.system import Secret
-from prefect.cache_policies import INPUTS, TASK_SOURCE
+from prefect.cache_policies import INPUTS, NO_CACHE, TASK_SOURCE
 from prefect.runtime import flow_run
 
 from mcp_actions import Action, InvalidArguments, ToolError
@@ -201,3 +202,23 @@ def test_equal_writes_in_a_process_pool_are_sent_and_replayed_one_by_one(
     """)
     assert done.stdout.strip() == "[False, True, True]"
     assert len(server.calls()) == 3
+
+
+def test_submitted_arguments_are_sent_as_they_were_then(scripted, connect):
+    app, upstream = connect(scripted([LABEL])), []
+    label = app.label.with_options(
+        on_completion=[lambda _t, run, _s: upstream.append(run.task_inputs)]
+    )
+
+    @flow
+    def reusing():
+        gate, by = threading.Event(), task(lambda: {"n": [1]})()
+        held = task(lambda: gate.wait(), cache_policy=NO_CACHE).submit()
+        submitted = label.submit(by=by, wait_for=held)
+        mapped = app.label.map(id=[1], by=unmapped(by), wait_for=[held])
+        by["n"].append(2)
+        gate.set()
+        return [future.result().data["by"] for future in (submitted, *mapped)]
+
+    assert reusing() == [{"n": [1]}] * 2
+    assert len(upstream[0]["wait_for"]) == 2  # the graph still shows where `by` came from

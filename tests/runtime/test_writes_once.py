@@ -1,7 +1,14 @@
 import json
+import time
+from contextlib import suppress
 
 import pytest
 from prefect import flow, task
+from prefect.client.orchestration import get_client
+from prefect.exceptions import Pause
+from prefect.flow_engine import run_flow
+from prefect.flow_runs import resume_flow_run, suspend_flow_run
+from prefect.results import ResultRecord
 from prefect.runtime import flow_run, task_run
 from prefect.settings import (
     PREFECT_RESULTS_PERSIST_BY_DEFAULT,
@@ -11,8 +18,9 @@ from prefect.settings import (
 from prefect.transactions import transaction
 
 from mcp_actions import OutcomeUnknown, SetupError
+from mcp_actions.calls.journal import Attempt, Write
 from tests.support.runs import attempt, new_run
-from tests.support.scripted import tool
+from tests.support.scripted import object_schema, tool
 
 pytestmark = pytest.mark.usefixtures("in_prefect")
 
@@ -191,3 +199,70 @@ def test_a_retry_on_a_machine_with_another_store_sends_nothing(
     output, _ = attempt(workspace, run, "posting.py:posting", elsewhere).communicate()
     assert "MCP_ACTIONS_DATABASE_URL" in output
     assert texts(server) == ["hi"]
+
+
+def test_a_resumed_run_repeats_no_write_from_before_its_suspension(scripted, connect):
+    server = scripted([POST])
+    app = connect(server)
+
+    @flow
+    def child():
+        app.post(text="in a subflow")
+
+    @flow(name="suspending")
+    def suspending():
+        app.post(text="hi")
+        child()
+        suspend_flow_run()
+        app.post(text="hi")
+
+    run = new_run("suspending")
+    with get_client(sync_client=True) as client:
+        with suppress(Pause):
+            run_flow(suspending, flow_run=client.read_flow_run(run), return_type="state")
+        resume_flow_run(run)
+        run_flow(suspending, flow_run=client.read_flow_run(run))
+    assert texts(server) == ["hi", "in a subflow", "hi"]
+
+
+def test_a_retried_task_outside_a_flow_repeats_no_write(scripted, connect):
+    server = scripted([POST])
+    app = connect(server)
+
+    @task(retries=1)
+    def alone():
+        app.post(text="hi")
+        flow(lambda: app.post(text="in a flow"))()
+        assert task_run.run_count == 2
+
+    alone()
+    assert texts(server) == ["hi", "in a flow"]
+
+
+def test_storing_results_as_json_rolls_nothing_back(scripted, connect):
+    server = scripted([tool("post", {"text": "string"}, output=object_schema({"text": "string"}))])
+    app = connect(server)
+
+    @flow(retries=1, result_serializer="json")
+    def storing():
+        with transaction():
+            result = app.post(text="one")
+            app.post.batch([{"text": "two"}])
+        fail_first_attempt()
+        return result
+
+    stored = storing(return_state=True).data.serialize()
+    assert texts(server) == ["one", "two"]
+    result = ResultRecord.deserialize(stored).result
+    assert (result.data.text, result.replayed) == ("one", True)
+
+
+def test_a_write_whose_process_died_reaches_the_inbox_without_a_retry(workspace, monkeypatch):
+    workspace.add("app", {"command": "unused"}, timeout=600)
+    journal = workspace.open().journal
+    for text, age in (("abandoned", 1000), ("under way", 500)):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda age=age: int((time.time() - age) * 1e9))
+            journal.begin(Attempt("run", {"run": 1}), [Write("app", "post", {"text": text})])
+    (item,) = json.loads(workspace.cli("inbox", "--json").stdout)
+    assert (item["kind"], item["arguments"]) == ("unknown_outcome", {"text": "abandoned"})

@@ -61,6 +61,19 @@ def test_idle_connections_of_sessions_are_closed(scripted, connect, monkeypatch)
     assert crm.data("get", caller=PERSON) == {"kept": True}
 
 
+@pytest.mark.parametrize(
+    ("setting", "value"), [("servers.crm", None), ("servers.crm.enabled", False)]
+)
+def test_a_removed_or_disabled_server_is_closed(
+    scripted, connect, workspace, monkeypatch, setting, value
+):
+    monkeypatch.setattr(pool, "SWEEP_EVERY", 0.05)
+    server = scripted([tool("echo")])
+    connect(server).call("echo")
+    workspace.set(setting, value)
+    wait_until(lambda: is_gone(pids(server)[0]))
+
+
 def test_server_that_hangs_altogether_is_replaced(scripted, connect, monkeypatch):
     monkeypatch.setattr(connection, "PULSE_WAIT", 0.2)
     server = scripted(

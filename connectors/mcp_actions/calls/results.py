@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-from mcp_actions.credentials.masking import mask
 from mcp_actions.files import Json
 
 
@@ -27,12 +26,3 @@ def data_of(raw: Json) -> Any:
         return json.loads(text_of(raw))
     except (ValueError, RecursionError):
         return None
-
-
-def masked(value: Any) -> Any:
-    """A copy of JSON data without the secret values that this process knows."""
-    if isinstance(value, dict):
-        return {key: masked(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [masked(inner) for inner in value]
-    return mask(value) if isinstance(value, str) else value

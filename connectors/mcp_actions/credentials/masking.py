@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "***"
@@ -51,6 +52,15 @@ def mask(text: str) -> str:
             pieces += [text[shown_from:start], MASK]
         shown_from = max(shown_from, end)
     return "".join([*pieces, text[shown_from:]])
+
+
+def masked(value: Any) -> Any:
+    """A copy of JSON data with `mask` applied to all its text."""
+    if isinstance(value, dict):
+        return {masked(key): masked(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [masked(inner) for inner in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 def _spellings(value: str) -> set[str]:

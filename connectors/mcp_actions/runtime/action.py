@@ -24,7 +24,7 @@ from mcp_actions.runtime.batch import Batch
 from mcp_actions.runtime.declaration import Declaration
 from mcp_actions.runtime.enclosing import raise_if_cancelled
 from mcp_actions.runtime.errand import call_once
-from mcp_actions.runtime.parameters import check_mapping, unwalked
+from mcp_actions.runtime.parameters import check_mapping, for_later, unwalked
 from mcp_actions.runtime.result import Result
 from mcp_actions.runtime.workspaces import workspace_at
 
@@ -58,24 +58,27 @@ class Action(Task[..., Result[T]], Generic[T]):
         arguments, options = self._split(args, kwargs)
         _warn_on_a_loop(self.name)
         if _outside_a_flow(options):
-            return self.fn(**arguments)
+            calling = call_once(self.declaration, arguments, self.timeout_seconds)
+            return loop.run(calling, check=raise_if_cancelled)
         return Task.__call__(self, **unwalked(arguments), **options)
 
     def submit(self, *args: Any, **kwargs: Any) -> Any:
-        arguments, options = self._split(args, kwargs)
+        arguments, options = for_later(*self._split(args, kwargs))
+        self._require_a_flow("submit", options)
         return Task.submit(self, **unwalked(arguments), **options)
 
     def map(self, *args: Any, **kwargs: Any) -> Any:
-        arguments, options = self._split(args, kwargs)
+        arguments, options = for_later(*self._split(args, kwargs))
+        self._require_a_flow("map", options)
         check_mapping(self.declaration, arguments)
         return Task.map(self, **arguments, **options)
 
     async def aio(self, *args: Any, **kwargs: Any) -> Any:
         """The same call for async flows, which leaves their event loop free."""
         arguments, options = self._split(args, kwargs)
-        call = _async_function(self.declaration)
         if _outside_a_flow(options):
-            return await call(**arguments)
+            return await loop.wait(call_once(self.declaration, arguments, self.timeout_seconds))
+        call = _async_function(self.declaration)
         return await self._twin(call, isasync=True)(**unwalked(arguments), **options)
 
     def batch(
@@ -114,15 +117,18 @@ class Action(Task[..., Result[T]], Generic[T]):
         return twin
 
     def _batch_task(self, fn: Callable[[Batch], Any], *, isasync: bool) -> Callable[[Batch], Any]:
+        workspace_at(self.declaration.root)
         if _outside_a_flow({}):
             return fn
         # A name template or cache key is about one call's arguments, which a batch does not have.
+        # Nothing would read it back, and a failure to store it would roll a transaction back.
         return self._twin(
             fn,
             isasync=isasync,
             name=f"{self.name}.batch",
             task_run_name=None,
             cache_policy=NO_CACHE,
+            persist_result=False,
         )
 
     def _split(
@@ -130,11 +136,19 @@ class Action(Task[..., Result[T]], Generic[T]):
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         options = {name: arguments.pop(name) for name in _CALL_OPTIONS if name in arguments}
         self.declaration.check_names(arguments, args)
+        workspace_at(self.declaration.root)
         return arguments, options
+
+    def _require_a_flow(self, method: str, options: Mapping[str, Any]) -> None:
+        if FlowRunContext.get() is None and not options.get("deferred"):
+            raise self.declaration.refuse(
+                f"`.{method}` works only inside a flow. Outside one, call the action or `.batch`."
+            )
 
 
 def _task_for(declaration: Declaration) -> Task[..., Any]:
     def call(**arguments: Any) -> Result[Any]:
+        workspace_at(declaration.root)  # in a process pool, this is its first use
         calling = call_once(declaration, arguments, _task_timeout(declaration))
         return loop.run(calling, check=raise_if_cancelled)
 
@@ -194,7 +208,7 @@ def _worth_retrying(task: Any, _run: object, state: State[Any]) -> bool:
 
 def _outside_a_flow(options: Mapping[str, Any]) -> bool:
     """There the call is simply made: the task engine would start a Prefect server."""
-    return not options and FlowRunContext.get() is None
+    return FlowRunContext.get() is None and not any(options.values())
 
 
 def _warn_on_a_loop(name: str) -> None:

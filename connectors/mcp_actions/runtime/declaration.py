@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Final, Generic
 
+from prefect.utilities.annotations import BaseAnnotation
 from typing_extensions import TypeVar
 
 from mcp_actions.calls.arguments import refusal
@@ -68,6 +69,11 @@ class Declaration:
         names = {name: name for name in self.signature.parameters if name != EXTRA}
         return {name: wire for wire, name in self.function(**names).arguments.items()}
 
+    @property
+    def returns(self) -> Any:
+        """The type of `.data`, or None."""
+        return self.function(**dict.fromkeys(self._required)).returns
+
     @cached_property
     def _required(self) -> frozenset[str]:
         parameters = self.signature.parameters
@@ -88,7 +94,10 @@ class Declaration:
 
     def request(self, arguments: Mapping[str, Any]) -> Request[Any]:
         self.check_names(arguments)
-        listed = dict(arguments)
+        # Only Prefect's task engine takes these wrappers off, and not every call goes through it.
+        listed = {
+            n: v.unwrap() if isinstance(v, BaseAnnotation) else v for n, v in arguments.items()
+        }
         extra = listed.pop(EXTRA, UNSET)
         request = self.function(**listed)
         if extra is not UNSET:

@@ -9,15 +9,16 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.events import emit_event
 
 from mcp_actions.calls.records import Answer, Call
-from mcp_actions.calls.results import masked, text_of
-from mcp_actions.credentials.masking import mask
+from mcp_actions.calls.results import text_of
+from mcp_actions.credentials.masking import mask, masked
 from mcp_actions.errors import ActionError, ApprovalNeeded, ToolError
 from mcp_actions.runtime import enclosing
 from mcp_actions.runtime.declaration import Declaration, Request
+from mcp_actions.runtime.parameters import snapshot
 from mcp_actions.runtime.result import Result
 from mcp_actions.runtime.workspaces import preflight, workspace_at
 from mcp_actions.workspace import Workspace
@@ -49,9 +50,10 @@ class Errand:
         workspace, name = self._workspace, self._declaration.server
         server = workspace.registry.server(name)
         flow = FlowRunContext.get()
-        if flow is None or flow.flow_run is None:
+        run = flow.flow_run if flow else None
+        if run is None and TaskRunContext.get() is None:
             return
-        if flow.flow_run.deployment_id and name not in _vetted.setdefault(workspace, set()):
+        if run and run.deployment_id and name not in _vetted.setdefault(workspace, set()):
             await asyncio.to_thread(preflight, workspace, [server])
             _vetted[workspace].add(name)
         if server.replay and workspace.calls.is_write(name, self._declaration.tool):
@@ -91,6 +93,7 @@ class Errand:
         return Result(
             answer.raw,
             request.returns,
+            declared_by=(self._declaration.function.__module__, self._declaration.tool),
             wrapped=request.wrapped,
             replayed=answer.origin == "replayed",
             source=f"{self.title} (dry run)" if answer.origin == "dry_run" else self.title,
@@ -112,6 +115,7 @@ class Errand:
             return await self._workspace.calls.call(call)
         from mcp_actions.runtime.approval import obtain
 
+        call.arguments = snapshot(call.arguments)  # what the person sees is what is sent
         await obtain(self._workspace, call)
         call.approved = True
         return await self._workspace.calls.call(call)

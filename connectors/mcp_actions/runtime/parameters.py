@@ -6,13 +6,17 @@ from typing import Any
 
 import orjson
 from prefect.utilities.annotations import BaseAnnotation, opaque, unmapped
+from prefect.utilities.engine import get_state_for_result
 from pydantic import BaseModel
 
 from mcp_actions.calls.arguments import Checker, not_json
+from mcp_actions.files import Json
 from mcp_actions.runtime.declaration import Declaration
 from mcp_actions.runtime.workspaces import workspace_at
 
 LARGE = 2048  # bytes of JSON; Prefect walks a parameter twice, at about 0.5 ms per kilobyte
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def unwalked(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,6 +28,31 @@ def unwalked(arguments: Mapping[str, Any]) -> dict[str, Any]:
                 if len(orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS)) > LARGE:
                     marked[name] = opaque(value)
     return marked
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of the lists and dicts in `value`, so that changing them later changes no call."""
+    try:
+        return _copied(value)
+    except RecursionError:  # the argument check refuses it, and names the limit
+        return value
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: v if type(v) in _SCALARS else _copied(v) for key, v in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)([v if type(v) in _SCALARS else _copied(v) for v in value])
+    return value.rewrap(_copied(value.unwrap())) if isinstance(value, BaseAnnotation) else value
+
+
+def for_later(arguments: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Json, Json]:
+    """Arguments and options for a task run that starts after its caller has gone on."""
+    # Prefect knows a task's result by its identity, so a copy would drop that edge of the graph.
+    copied = (value for value in arguments.values() if isinstance(value, list | dict))
+    if sources := [opaque(value) for value in copied if get_state_for_result(value)]:
+        options = {**options, "wait_for": [*sources, options.get("wait_for")]}
+    return snapshot(dict(arguments)), dict(options)
 
 
 def check_mapping(declaration: Declaration, arguments: Mapping[str, Any]) -> None:

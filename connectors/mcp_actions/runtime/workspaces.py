@@ -1,5 +1,6 @@
 """The workspaces that this process has open, and whether a worker is fit to use them."""
 
+import json
 import os
 import sys
 import threading
@@ -22,7 +23,10 @@ _open: dict[Path, Workspace] = {}
 
 
 def workspace_at(root: Path) -> Workspace:
-    """One per process, so that all flows, tasks and threads share its connections."""
+    """One per process, so that all flows, tasks and threads share its connections.
+
+    The first use loads the SDK, so make it off the connection loop and before a deadline starts.
+    """
     if stand_in:
         return stand_in(root)
     with _lock:
@@ -30,7 +34,9 @@ def workspace_at(root: Path) -> Workspace:
             if test := os.environ.get(UNDER_TEST):
                 raise AssertionError(f"{test} fakes actions, but only within its own process.")
             _open[root] = Workspace(root)
-        return _open[root]
+        workspace = _open[root]
+    workspace.calls  # noqa: B018
+    return workspace
 
 
 def preflight(workspace: Workspace, servers: Iterable[Server] | None = None) -> None:
@@ -64,7 +70,7 @@ def _secret_block(name: str) -> str:
             f"${{prefect:{name}}} cannot be loaded ({type(error).__name__}). "
             "Check PREFECT_API_URL, and that a Secret block has that name."
         ) from None
-    return str(value)
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _forget() -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from mcp_actions.calls.results import masked
+from mcp_actions.credentials.masking import masked
 from mcp_actions.errors import RequestRefused
 from mcp_actions.files import Json, write_atomically
 

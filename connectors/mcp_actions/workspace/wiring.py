@@ -115,7 +115,7 @@ class Workspace:
     def pool(self) -> Pool:
         from mcp_actions.upstream.pool import Pool
 
-        return Pool(self.root, self.references, self.sign_ins)
+        return Pool(self.root, self.references, self.sign_ins, self.registry_file.current)
 
     @_part
     def approvals(self) -> Approvals:

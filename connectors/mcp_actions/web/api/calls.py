@@ -6,8 +6,7 @@ from typing import Annotated
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Query, Response
 
-from mcp_actions.calls.results import masked
-from mcp_actions.credentials.masking import mask
+from mcp_actions.credentials.masking import mask, masked
 from mcp_actions.files import Json
 from mcp_actions.operations import exposure, log, remote_calls
 from mcp_actions.registry.base import Rule, Text

@@ -6,7 +6,8 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from mcp_actions.calls.results import content_of, masked
+from mcp_actions.calls.results import content_of
+from mcp_actions.credentials.masking import masked
 from mcp_actions.errors import ActionError, ApprovalNeeded, InvalidSettings
 from mcp_actions.files import Json
 from mcp_actions.operations import catalog_search, tools
