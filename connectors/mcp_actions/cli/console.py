@@ -59,7 +59,7 @@ def note(text: str = "") -> None:
 def fail(text: str) -> None:
     """Print an error on stderr, with secrets and whatever looks like a token masked."""
     from mcp_actions.credentials.masking import mask
-    from mcp_actions.operations.pasted_shapes import hide_in_message
+    from mcp_actions.credentials.shapes import hide_in_message
 
     note(f"Error: {hide_in_message(mask(text))}")
 

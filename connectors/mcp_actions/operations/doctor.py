@@ -7,11 +7,11 @@ from functools import partial
 
 from mcp_actions.caller import Caller
 from mcp_actions.credentials.masking import mask
+from mcp_actions.credentials.shapes import hide, hide_in_message, spans
 from mcp_actions.errors import ActionError, MissingReference
 from mcp_actions.operations import catalog_drift, catalog_files, pasted
 from mcp_actions.operations.doctor_files import check_deployments, check_flow_names
 from mcp_actions.operations.findings import Finding
-from mcp_actions.operations.pasted_shapes import hide, hide_in_message, spans
 from mcp_actions.operations.rule_checks import idle_rules
 from mcp_actions.operations.servers import settings_of
 from mcp_actions.registry import references

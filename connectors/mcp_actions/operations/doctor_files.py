@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from mcp_actions.credentials.shapes import spans, suggests_credential
 from mcp_actions.operations.findings import Finding
-from mcp_actions.operations.pasted_shapes import spans, suggests_credential
 
 _STORED_IN_CLEAR = ("job_variables", "parameters")
 _FILLED_AT_DEPLOY = re.compile(r"\{\{\s*(?:(prefect\.blocks\.secret\.)|\$(\w+))")

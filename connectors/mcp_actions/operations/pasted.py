@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
+from mcp_actions.credentials.shapes import hide, spans, suggests_credential
 from mcp_actions.files import Json
-from mcp_actions.operations.pasted_shapes import hide, spans, suggests_credential
 from mcp_actions.registry import references
 from mcp_actions.workspace import Workspace
 

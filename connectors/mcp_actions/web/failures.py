@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from mcp_actions import errors
 from mcp_actions.credentials.masking import mask
-from mcp_actions.operations.pasted_shapes import hide_in_message
+from mcp_actions.credentials.shapes import hide_in_message
 from mcp_actions.web import rendering
 from mcp_actions.web.browsers import Note
 

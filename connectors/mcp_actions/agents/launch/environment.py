@@ -3,8 +3,8 @@
 import os
 from collections.abc import Collection, Iterable
 
+from mcp_actions.credentials.shapes import spans
 from mcp_actions.operations import pasted
-from mcp_actions.operations.pasted_shapes import spans
 from mcp_actions.operations.servers import settings_of
 from mcp_actions.registry import references
 from mcp_actions.registry.server import Server

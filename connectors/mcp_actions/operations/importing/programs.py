@@ -5,9 +5,9 @@ import re
 import sys
 from pathlib import Path
 
+from mcp_actions.credentials.shapes import hide, spans
 from mcp_actions.operations.importing.drafts import Draft
 from mcp_actions.operations.importing.variables import NAME
-from mcp_actions.operations.pasted_shapes import hide, spans
 from mcp_actions.registry.references import escape
 
 _BRIDGE = re.compile(r"mcp-remote(@[\w.^~-]+)?")

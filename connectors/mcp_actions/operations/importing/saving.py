@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from mcp_actions.caller import Caller
+from mcp_actions.credentials.shapes import hide
 from mcp_actions.errors import InvalidSettings, NameInUse
 from mcp_actions.operations import client_files, pasted, projects, servers
 from mcp_actions.operations.client_files import Client
 from mcp_actions.operations.importing import codex, common_json, opencode, programs
 from mcp_actions.operations.importing.drafts import Draft, Source, unused
 from mcp_actions.operations.importing.sources import identify
-from mcp_actions.operations.pasted_shapes import hide
 from mcp_actions.registry.base import parse
 from mcp_actions.registry.server import BUILT_IN, Server, module_name
 from mcp_actions.workspace import Workspace

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_actions.credentials.shapes import hide, hide_in_message, spans
 from mcp_actions.operations import pasted
-from mcp_actions.operations.pasted_shapes import hide, hide_in_message, spans
 
 # Put together here, so that secret scanners leave this file alone.
 OPAQUE = "q7Zr2Lm9" + "Xc4Vb8Nw1Ks6"
