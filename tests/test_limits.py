@@ -5,6 +5,7 @@ import os
 import re
 import sys
 
+import httpx
 import pytest
 
 from mcp_actions import limits, loop
@@ -13,6 +14,7 @@ from mcp_actions.calls.arguments import Checker
 from mcp_actions.calls.records import Call
 from mcp_actions.errors import InvalidArguments, OutcomeUnknown
 from mcp_actions.listings.records import Tool
+from mcp_actions.web.server import serving
 from tests.support.scripted import tool
 from tests.support.workspaces import REPOSITORY
 
@@ -68,6 +70,31 @@ def test_the_deepest_answer_is_printed_and_a_deeper_one_refused(workspace, scrip
     for depth in depths[1:]:
         with pytest.raises(OutcomeUnknown, match="nested past the limit of 400 levels"):
             loop.run(calls.call(Call("app", f"d{depth}", {}, PERSON)))
+
+
+def test_a_request_too_deep_to_read_is_answered_on_stdio(workspace):
+    lines = [
+        f'{{"jsonrpc":"2.0","id":1,"method":"ping","params":{nested(500)}}}',
+        f'{{"method":"ping","params":{nested(100_000)},"jsonrpc":"2.0","id":"two"}}',
+    ]
+    output = workspace.cli("gateway", input="\n".join(lines)).stdout
+    answers = [json.loads(line) for line in output.splitlines()]
+    assert [answer["id"] for answer in answers] == [1, "two"]
+    assert all("limit of 400 levels" in answer["error"]["message"] for answer in answers)
+
+
+def test_a_request_too_deep_or_too_long_is_refused_on_http(workspace, monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", limits.MIB)
+    token = workspace.cli("token", "create", "agent").stdout.strip()
+    headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+    with (
+        serving(workspace.open(), "127.0.0.1", 0, mcp_http=True) as running,
+        httpx.Client(base_url=running.url, headers=headers, trust_env=False, timeout=60) as client,
+    ):
+        for path in ("/mcp", "/api/servers/app/call"):
+            deep = client.post(path, content=nested(100_000))
+            assert (deep.status_code, "limit of 400 levels" in deep.text) == (400, True)
+            assert client.post(path, content=iter([b" " * limits.MIB] * 2)).status_code == 413
 
 
 def test_arguments_nested_too_deeply_are_refused():

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from mcp_actions import errors
+from mcp_actions import errors, limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.credentials.shapes import hide_in_message
 from mcp_actions.web import rendering
@@ -89,6 +89,9 @@ def _describe(error: Exception) -> tuple[int, Problem]:
     if isinstance(error, errors.ActionError):
         field = getattr(error, "field", None)
         return status_of(error), Problem(error.code, words(error), words(field) if field else None)
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, RecursionError):
+        message = f"The body is nested past the limit of {limits.MESSAGE_DEPTH} levels."
+        return 400, Problem(_CODES[400], message)
     if isinstance(error, HTTPException):
         return error.status_code, Problem(_CODES[error.status_code], error.detail)
     if isinstance(error, RequestValidationError):

@@ -14,7 +14,7 @@ from typing import Any
 from mcp.shared.dispatcher import as_request_id
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.shared.message import SessionMessage
-from mcp.types import INVALID_REQUEST
+from mcp.types import INVALID_REQUEST, PARSE_ERROR
 
 from mcp_actions import limits
 from mcp_actions.agents.gateway.conversation import Conversation
@@ -98,9 +98,8 @@ class _StandardStreams(Link):
         messages = to_messages(line)
         for message in messages:
             self._deliver(message)
-        if not messages and (request_id := _id_of(line)) is not None:
-            error = {"code": INVALID_REQUEST, "message": "This is not a JSON-RPC request."}
-            self._writer.write(wire.encode({"jsonrpc": "2.0", "id": request_id, "error": error}))
+        if not messages and (refusal := _refusal_of(line)):
+            self._writer.write(wire.encode(refusal))
 
     def _finish_soon(self) -> None:
         """Requests that were piped in all at once still get their answers."""
@@ -115,11 +114,26 @@ class _StandardStreams(Link):
         self._loop.call_later(0.01, look)
 
 
-def _id_of(line: bytes) -> str | int | None:
+def _refusal_of(line: bytes) -> Json | None:
+    """An answer for what was meant as a request, so that its sender does not wait for ever."""
+    error = {"code": INVALID_REQUEST, "message": "This is not a JSON-RPC request."}
+    try:
+        fields = wire.decode(line)
+    except ValueError as reason:
+        error = {"code": PARSE_ERROR, "message": f"This cannot be read as JSON: {reason}."}
+        fields = _envelope_of(line)
+    match fields:
+        case {"id": request_id, "method": _} if as_request_id(request_id) is not None:
+            return {"jsonrpc": "2.0", "id": request_id, "error": error}
+    return None
+
+
+def _envelope_of(line: bytes) -> Any:
+    """The message without its `params`, which is its one member that holds braces."""
+    head, _, rest = line.partition(b'"params"')
+    tail = rest.rstrip().removesuffix(b"}").rpartition(b"}")[2]
     with suppress(ValueError):
-        match wire.decode(line):
-            case {"id": request_id, "method": _}:
-                return as_request_id(request_id)
+        return wire.decode(b'%b"params":null%b}' % (head, tail))
     return None
 
 

@@ -251,8 +251,8 @@ def _parse(request: Request, body: bytes) -> Json:
         raise _Rejected(415, "Send the message as application/json.")
     try:
         message = decode(body)
-    except ValueError:
-        raise _Rejected(400, "The body is not valid JSON.", PARSE_ERROR) from None
+    except ValueError as error:
+        raise _Rejected(400, f"The body cannot be read as JSON: {error}.", PARSE_ERROR) from None
     if not (
         isinstance(message, dict)
         and message.get("jsonrpc") == "2.0"
