@@ -158,7 +158,7 @@ class Handler(BaseHTTPRequestHandler):
         self.close_connection = True
 
     def do_POST(self):
-        if not self.admit():
+        if not self.admit() or not self.body:  # a client may leave after the headers
             return
         message = json.loads(self.body)
         post = link = Reply(self, stream=self.script.get("answers") == "sse")
