@@ -14,6 +14,7 @@ from mcp_actions.calls.arguments import Checker
 from mcp_actions.calls.logged import Logged, obey
 from mcp_actions.calls.pacing import Pace, Patience
 from mcp_actions.calls.records import Answer, Call, OnProgress, OnQuestion
+from mcp_actions.credentials import echoes
 from mcp_actions.errors import (
     OutcomeUnknown,
     ServerUnavailable,
@@ -161,7 +162,7 @@ class Calls:
     async def _request(
         self, call: Call, server: Server, method: str, params: Json, schema: Json | None
     ) -> Json:
-        return await self._pool.request(
+        result = await self._pool.request(
             server,
             call.caller,
             method,
@@ -173,6 +174,7 @@ class Calls:
             capabilities=call.capabilities,
             rounds=call.rounds,
         )
+        return echoes.removed(server.name, result) if call.caller.kind == "agent" else result
 
     async def _insist(
         self, call: Call, server: Server, send: Callable[[], Awaitable[T]], *, safe: bool

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -31,18 +32,18 @@ def remember(value: str, *, lasting: bool = False) -> None:
         if value in _lasting:
             return
         known = _passing.pop(value, None)
-        (_lasting if lasting else _passing)[value] = known or _spellings(value)
+        (_lasting if lasting else _passing)[value] = known or spellings(value)
         if len(_passing) > _MOST_PASSING:
             del _passing[next(iter(_passing))]
         if known is None:
             _forms = tuple(set().union(*_lasting.values(), *_passing.values()))
 
 
-def mask(text: str) -> str:
-    """`text` with every remembered value replaced, also where two of them overlap."""
+def mask(text: str, forms: Sequence[str] = ()) -> str:
+    """`text` with `forms`, or else every remembered value, replaced, also where two overlap."""
     spans = sorted(
         found.span()
-        for form in _forms
+        for form in forms or _forms
         if form in text
         for found in re.finditer(re.escape(form), text)
     )
@@ -54,16 +55,16 @@ def mask(text: str) -> str:
     return "".join([*pieces, text[shown_from:]])
 
 
-def masked(value: Any) -> Any:
+def masked(value: Any, forms: Sequence[str] = ()) -> Any:
     """A copy of JSON data with `mask` applied to all its text."""
     if isinstance(value, dict):
-        return {masked(key): masked(inner) for key, inner in value.items()}
+        return {masked(key, forms): masked(inner, forms) for key, inner in value.items()}
     if isinstance(value, list):
-        return [masked(inner) for inner in value]
-    return mask(value) if isinstance(value, str) else value
+        return [masked(inner, forms) for inner in value]
+    return mask(value, forms) if isinstance(value, str) else value
 
 
-def _spellings(value: str) -> set[str]:
+def spellings(value: str) -> set[str]:
     raw = value.encode(errors="surrogatepass")
     encoded = {quote(raw, safe=""), quote(raw), quote_plus(raw)}
     lower_hex = {re.sub("%..", lambda found: found[0].lower(), form) for form in encoded}

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from mcp_actions.caller import Caller
-from mcp_actions.credentials import masking
+from mcp_actions.credentials import echoes, masking
 from mcp_actions.credentials.secrets import Secrets
+from mcp_actions.credentials.shapes import spans
 from mcp_actions.errors import MissingReference, NotFound, SetupError
 from mcp_actions.registry.base import Record
 from mcp_actions.registry.references import Reference, find, substitute
@@ -31,6 +32,8 @@ class References:
         filling = _Filling(self._secrets, caller, server.name)
         filled = filling.server(server)
         self._secrets.record_uses(filling.secrets, server.name, caller)
+        for credential in filling.credentials(filled):
+            echoes.expect(server.name, credential)
         return filled
 
     def check(self, server: Server, caller: Caller) -> str | None:
@@ -54,6 +57,8 @@ class _Filling:
         self._caller = caller
         self._server_name = server_name
         self.secrets: dict[str, str] = {}
+        self._blocks: list[str] = []
+        self._variables: dict[str, str] = {}
 
     def server(self, server: Server) -> Server:
         changes = {
@@ -65,6 +70,13 @@ class _Filling:
         if server.command and not changes["command"]:
             raise self._refusal(find(server.command)[0], "With it, `command` is empty.")
         return server.model_copy(update=changes)
+
+    def credentials(self, filled: Server) -> Iterator[str]:
+        """What is stored as a secret, and what else in `filled` has the name or shape of one."""
+        yield from (*self.secrets.values(), *self._blocks)
+        named = (*self._variables.items(), *filled.env.items(), *filled.headers.items())
+        for name, text in (*named, ("", filled.url or ""), ("", "\n".join(filled.args))):
+            yield from (text[span.start : span.end] for span in spans(text, name))
 
     def text(self, text: str) -> str:
         return substitute(text, self._value)
@@ -125,6 +137,7 @@ class _Filling:
             )
         value = RESOLVERS[reference.source](reference.name)
         masking.remember(value, lasting=True)
+        self._blocks.append(value)
         return value
 
     def _secret(self, reference: Reference) -> str:
@@ -150,6 +163,7 @@ class _Filling:
                 f"The environment variable {name} is not set. Set it, or keep the value with "
                 f"`mcp-actions secret set {name}` and write ${{secret:{name}}}.",
             )
+        self._variables[name] = value
         is_long = len(value) >= _SHORTEST_UNNAMED_SECRET and not _PLAIN_VARIABLE.fullmatch(name)
         if is_long or _SECRET_VARIABLE.search(name):
             masking.remember(value, lasting=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mcp_actions import policy
 from mcp_actions.caller import Caller
-from mcp_actions.errors import KeyUnavailable, NotFound, StoreUnavailable, did_you_mean
+from mcp_actions.errors import KeyUnavailable, NotFound, did_you_mean
 from mcp_actions.listings.records import Listing, Tool
 from mcp_actions.policy import Decision, built_in
 from mcp_actions.registry.base import Rule
@@ -125,9 +125,9 @@ def _unusable(ws: Workspace, caller: Caller, server: Server) -> str | None:
     """Why this machine cannot connect to the server for this caller."""
     try:
         if missing := ws.references.check(server, caller):
-            return missing.rstrip(".")
+            return missing.removeprefix(f"{server.name}: ").rstrip(".")
         status = ws.sign_ins.state(server).status
-    except (KeyUnavailable, StoreUnavailable) as error:
+    except KeyUnavailable as error:
         return str(error).rstrip(".")
     if status in ("signed_out", "failed"):
         state = "nobody is signed in" if status == "signed_out" else "its sign-in failed"

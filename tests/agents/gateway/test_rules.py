@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from mcp_actions import loop
 from mcp_actions.caller import PERSON, Caller
+from mcp_actions.errors import StoreUnavailable
 from mcp_actions.files import write_atomically
 from mcp_actions.operations import exposure
-from tests.support.gateway import only, text_of
+from tests.support.gateway import Refused, only, text_of
 from tests.support.scripted import tool, wait_until
 
 
@@ -196,3 +197,50 @@ def test_what_is_listed_called_and_explained_agrees(workspace, scripted, connect
 
     agree()
     assert met == {"allow", "ask", "block"}
+
+
+@only("http-legacy")
+def test_a_server_with_every_tool_blocked_cannot_be_read_either(workspace, scripted, connect):
+    server = scripted(
+        [tool("echo")],
+        resources=[{"uri": "notes://a", "name": "a", "text": "private"}],
+        prompts=[{"name": "greet", "text": "private"}],
+        completions=["private"],
+    )
+    workspace.add("crm", server, agents=True, default="allow", tools={"*": "block"})
+    workspace.sync()
+    agent = connect()
+    completing = {"ref": {"type": "ref/prompt", "name": "crm__greet"}, "argument": {"name": "a"}}
+
+    for method, params in {
+        "prompts/get": {"name": "crm__greet"},
+        "resources/read": {"uri": "mcp-actions://crm/notes://a"},
+        "resources/subscribe": {"uri": "mcp-actions://crm/notes://a"},
+        "completion/complete": completing,
+    }.items():
+        with pytest.raises(Refused, match="every tool is blocked"):
+            agent.request(method, **params)
+        assert server.received(method) == []
+
+
+@only("http-modern")
+def test_a_database_outage_keeps_the_list_but_no_outdated_rule(
+    workspace, scripted, connect, monkeypatch
+):
+    workspace.add("crm", scripted([tool("echo"), tool("wipe")]), agents=True, default="allow")
+    workspace.sync()
+    agent = connect()
+    listed, attempts = agent.tools(), []
+
+    def unreachable(store):
+        attempts.append(None)
+        raise StoreUnavailable("The database is down.")
+
+    monkeypatch.setattr("mcp_actions.agents.gateway.gateway.STORE_EVERY", 0)
+    with monkeypatch.context() as outage:
+        outage.setattr("mcp_actions.store.database.Store.read", unreachable)
+        wait_until(lambda: len(attempts) > 2)
+        assert agent.tools() == listed and not agent.call("crm__echo").get("isError")
+        workspace.set("servers.crm.tools.wipe", "block")
+        assert "crm__wipe" not in agent.tools() and agent.call("crm__wipe")["isError"]
+    wait_until(lambda: agent.tools().keys() == {"crm__echo"})

@@ -21,13 +21,12 @@ from mcp_actions.agents.gateway.refresher import Refresher, list_now
 from mcp_actions.agents.gateway.rounds import Rounds
 from mcp_actions.agents.gateway.turn import Turn
 from mcp_actions.caller import Caller
-from mcp_actions.credentials.masking import mask
+from mcp_actions.credentials.masking import masked
 from mcp_actions.errors import ActionError, StoreUnavailable
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Listing
 from mcp_actions.operations.exposure import Exposure, expose
 from mcp_actions.registry.server import BUILT_IN
-from mcp_actions.upstream.wire import encode
 from mcp_actions.workspace import Workspace
 
 LOOK_EVERY = 0.25  # at the files, so that a change is announced well within a second
@@ -184,7 +183,7 @@ class Gateway:
             return
         event = event_from_wire(method, params)
         if method == "notifications/message" and self.turns.get(server):
-            self.turns[server][-1].log(with_data_masked(params))
+            self.turns[server][-1].log(masked(params))
         elif isinstance(event, ResourceUpdated):
             self._spawn(self._pass_on_update(server, event.uri))
         elif event:
@@ -216,11 +215,3 @@ class Gateway:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-
-def with_data_masked(entry: Json) -> Json:
-    """A log entry or an error may quote the server's credential, which no agent may hold."""
-    data = entry.get("data")
-    text = data if isinstance(data, str) else encode(data).decode()
-    hidden = mask(text)
-    return entry if hidden == text else {**entry, "data": hidden}

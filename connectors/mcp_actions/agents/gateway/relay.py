@@ -10,14 +10,15 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD
 
 from mcp_actions.agents.gateway import builtin, search
 from mcp_actions.agents.gateway.asking import obtain_approval
-from mcp_actions.agents.gateway.gateway import Gateway, with_data_masked
+from mcp_actions.agents.gateway.gateway import Gateway
 from mcp_actions.agents.gateway.menu import Menu, Route
 from mcp_actions.agents.gateway.refresher import list_now
 from mcp_actions.agents.gateway.turn import Turn
 from mcp_actions.calls.arguments import Checker
 from mcp_actions.calls.logged import Logged
 from mcp_actions.calls.records import Call
-from mcp_actions.credentials.masking import mask
+from mcp_actions.credentials import echoes
+from mcp_actions.credentials.masking import mask, masked
 from mcp_actions.errors import (
     ActionError,
     ApprovalNeeded,
@@ -27,6 +28,7 @@ from mcp_actions.errors import (
     did_you_mean,
 )
 from mcp_actions.files import Json
+from mcp_actions.operations.exposure import Exposure
 from mcp_actions.registry.server import BUILT_IN
 
 _ROUND_FIELDS = ("inputResponses", "requestState")
@@ -160,15 +162,22 @@ class Relay:
         route = menu.routes.get(name)
         if route:
             exposure, own_name = route.exposure, route.tool.name
-        if exposure and exposure.withheld:
-            with Logged(
-                self._ws.call_log, Call(exposure.server, own_name, {}, self._gateway.caller)
-            ):
-                raise Blocked(f"{exposure.server} is withheld: {exposure.withheld}.")
+        self._refuse_withheld(exposure, own_name)
         if route is None:
             hint = did_you_mean(name, [tool["name"] for tool in menu.tools])
             raise UnknownTool(f'There is no tool "{name[:200]}".{hint}')
         return route
+
+    def _refuse_withheld(self, exposure: Exposure | None, what: str) -> None:
+        if exposure and exposure.withheld:
+            with Logged(self._ws.call_log, Call(exposure.server, what, {}, self._gateway.caller)):
+                raise Blocked(f"{exposure.server} is withheld: {exposure.withheld}.")
+
+    async def _require_offered(self, server: str, method: str) -> None:
+        """The call path reads the registry alone, so cannot tell that every tool is blocked."""
+        exposure = (await self._menu()).exposures.get(server)
+        if exposure and exposure.withheld:
+            self._refuse_withheld((await self._menu(afresh=True)).exposures.get(server), method)
 
     async def _read(self, turn: Turn, server: str, method: str, params: Json) -> Json:
         async def send(call: Call) -> Json:
@@ -185,6 +194,7 @@ class Relay:
             )
 
         try:
+            await self._require_offered(server, method)
             return await self._send(turn, self._new_call(turn, server, method, params), send)
         except ActionError as error:
             raise _as_protocol_error(error) from error
@@ -192,6 +202,7 @@ class Relay:
     async def _read_unasked(self, server: str, method: str, params: Json) -> Json | None:
         """For what no person should be troubled with: None under Ask, or if it is not offered."""
         try:
+            await self._require_offered(server, method)
             with suppress(ApprovalNeeded):
                 return await self._ws.calls.read(server, method, params, self._gateway.caller)
         except ActionError as error:
@@ -200,7 +211,10 @@ class Relay:
         return None
 
     def _new_call(self, turn: Turn, server: str, what: str, arguments: Json) -> Call:
-        call = Call(server, what, arguments, self._gateway.caller, on_question=turn.question)
+        call = Call(server, what, arguments, self._gateway.caller)
+        call.on_question = lambda method, asked: turn.question(
+            method, echoes.removed(server, asked)
+        )
         if turn.progress_token is not None:
             call.on_progress = turn.progress
         if isinstance(meta := turn.params.get("_meta"), dict):
@@ -261,6 +275,6 @@ def _as_protocol_error(error: ActionError) -> MCPError:
     if isinstance(error, RequestRefused):
         match error.raw:
             case {"code": int() as code, "message": str() as message}:
-                return MCPError(code, mask(message), with_data_masked(error.raw).get("data"))
+                return MCPError(code, mask(message), masked(error.raw.get("data")))
     refused = isinstance(error, Blocked | NotFound)
     return MCPError(INVALID_PARAMS if refused else INTERNAL_ERROR, mask(str(error)))

@@ -10,6 +10,7 @@ from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp.types import METHOD_NOT_FOUND, LoggingLevel
 
+from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import RequestRefused
 from mcp_actions.files import Json
 
@@ -66,7 +67,7 @@ class Turn:
             raise RequestRefused(error.message, raw=raw) from error
 
     def progress(self, progress: float, total: float | None, message: str | None) -> None:
-        report = {"progress": progress, "total": total, "message": message}
+        report = {"progress": progress, "total": total, "message": message and mask(message)}
         given = {key: value for key, value in report.items() if value is not None}
         self._notify("notifications/progress", {"progressToken": self.progress_token, **given})
 

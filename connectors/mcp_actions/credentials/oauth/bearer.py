@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import httpx2
 
+from mcp_actions.credentials import echoes
 from mcp_actions.credentials.oauth import errand
 from mcp_actions.credentials.oauth.standing import Standing
 from mcp_actions.errors import StoreUnavailable
@@ -104,6 +105,7 @@ class Bearer(httpx2.Auth):
             self._tokens = await errand.wait(
                 lambda: self._grant().tokens(record, refused, challenge)
             )
+            echoes.expect(self._standing.server.name, self._tokens.access_token, lasting=False)
             self._recheck_at = time.monotonic() + RECHECK_AFTER
         elif challenge or self._standing.server.oauth:
             asked = challenge.params if challenge else None

@@ -6,7 +6,7 @@ from typing import Annotated
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Query, Response
 
-from mcp_actions.credentials.masking import mask, masked
+from mcp_actions.credentials import echoes
 from mcp_actions.files import Json
 from mcp_actions.operations import exposure, log, remote_calls
 from mcp_actions.registry.base import Rule, Text
@@ -64,9 +64,8 @@ async def call_tool(ws: Ws, caller: Who, name: str, call: ToolCall) -> Response:
 
     def result() -> bytes:
         raw = remote_calls.call(ws, caller, name, call.tool, call.arguments).raw
-        body = wire.encode(raw)
-        text = body.decode()  # one search of the whole is far quicker than one of each value
-        return body if mask(text) == text else wire.encode(masked(raw))
+        # The call path has done this for an agent. No response holds one, so also for an admin.
+        return wire.encode(raw if caller.kind == "agent" else echoes.removed(name, raw))
 
     body = await to_thread.run_sync(result, limiter=_calling)
     return Response(body, media_type="application/json")
