@@ -216,6 +216,26 @@ def test_pasted_settings_are_imported_and_nothing_runs(forms, workspace, scripte
     assert server.starts() == 0
 
 
+def test_a_form_that_is_shown_again_holds_no_token_and_loses_none(forms, site):
+    tokens = ["ghp_" + "a1B2c3D4e5" * 4, "correct-horse-9", "battery-staple-7"]
+    entry = {"command": "x", "args": [tokens[0], "--password", tokens[1]]}
+    text = json.dumps({"mcpServers": {"chat": entry | {"env": {"API_KEY": tokens[2]}}}})
+    pasted = forms.submit(forms.submit(forms.open("/import"), {"text": text[:-1]}))
+    typed = {"name": "no good", "command": "x", "args": "\n".join(entry["args"])}
+    typed |= {"env.name": "API_KEY", "env.kind": "text", "env.text": tokens[2]}
+    added = forms.submit(forms.open("/add"), typed | {"env.stored_as": "", "env.kept": ""})
+    assert [token for token in tokens if token in pasted.html + added.html] == []
+
+    assert "Added chat." in forms.submit(pasted, {"text": pasted.fields["text"] + "}"}).text
+    assert "Saved crm." in forms.submit(added, {"name": "crm"}).text
+    assert "no longer held" in forms.submit(added, {"name": "again"}).text
+
+    assert site.ws.registry.servers.keys() == {"chat", "crm"}
+    for server in site.ws.registry.servers.values():
+        filled = site.ws.references.fill(server, PERSON)
+        assert (list(filled.args), filled.env) == (entry["args"], {"API_KEY": tokens[2]})
+
+
 def test_a_failed_test_says_what_went_wrong(forms, workspace, scripted):
     workspace.add("a", scripted(stderr="no such database", exit_at_start=3))
     assert "no such database" in forms.press("/servers/a/test").text

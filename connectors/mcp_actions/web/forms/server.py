@@ -15,6 +15,7 @@ from mcp_actions.files import Json
 from mcp_actions.registry.references import STORED_NAME
 from mcp_actions.web.browsers import Browser
 from mcp_actions.web.forms.fields import Fields, lines
+from mcp_actions.web.forms.held import Held
 
 _ONE_SECRET = re.compile(rf"\$\{{secret:({STORED_NAME})\}}")
 _LISTS = ("audiences", "only_personas", "only_projects", "off_in")
@@ -154,12 +155,16 @@ class ServerForm:
                 typed[value.stored_as] = value.text
         return typed
 
-    def hold_back_secrets(self, browser: Browser, taken: Collection[str]) -> None:
-        """Before the form is shown again, so that no response holds what was typed as secret."""
+    def hold_back_secrets(self, browser: Browser, taken: Collection[str]) -> Held:
+        """Before the form is shown again, so that no response holds a secret or a token."""
+        held = Held(browser)
+        self.command, self.args, self.url = map(held.hide, (self.command, self.args, self.url))
         for value in (*self.env, *self.headers, self.client_secret):
             if value.is_secret and value.text:
                 value.kept, value.text = browser.keep(value.text), ""
                 value.stored_as = value.stored_as if value.stored_as in taken else ""
+            value.text = held.hide(value.text, value.name)
+        return held
 
     def _values_in_use(self) -> list[Value]:
         if self.kind == "program":

@@ -9,6 +9,7 @@ from mcp_actions.errors import InvalidSettings, NameInUse, SetupError
 from mcp_actions.files import Json
 from mcp_actions.operations import importing, secrets, servers
 from mcp_actions.web.forms import changes
+from mcp_actions.web.forms.held import Held
 from mcp_actions.web.forms.server import ServerForm
 from mcp_actions.web.pages.servers import sync_and_tell
 from mcp_actions.web.pages.visit import Visit, Visiting, beside
@@ -72,7 +73,10 @@ def import_servers(visit: Visiting) -> Response:
             visit.ws, visit.caller, fields["text"], agents=bool(fields["agents"])
         )
     except InvalidSettings as error:
-        return visit.page("import.html", "servers", **beside(error, [], "text"))
+        held = Held(visit.browser)
+        text = held.hide_in_file(fields.exact("text"))
+        mistake = beside(error, [], "text")
+        return visit.page("import.html", "servers", text=text, held=held, **mistake)
     outcomes = {"added": "Added {}.", "exists": "{} is here already.", "skipped": "Skipped {}."}
     for server in report.servers:
         clean = server.outcome == "added" and not server.notes
@@ -95,9 +99,9 @@ def _save(
             ws.vault.ensure()  # a key that is out of reach must stop this before anything is saved
         saved = write()
     except SetupError as error:
-        form.hold_back_secrets(visit.browser, taken)
+        held = form.hold_back_secrets(visit.browser, taken)
         mistake = beside(error, _FIELDS, "name" if isinstance(error, NameInUse) else None)
-        return _show(visit, form, **values, **mistake)
+        return _show(visit, form, held=held, **values, **mistake)
     for name, value in typed.items():
         secrets.set_secret(ws, caller, name, value)
     for pasted in saved.pasted:

@@ -14,6 +14,7 @@ from mcp_actions.errors import ActionError, SetupError
 from mcp_actions.operations import inbox
 from mcp_actions.web import failures, rendering
 from mcp_actions.web.browsers import Browser, Note, Tone
+from mcp_actions.web.forms import held
 from mcp_actions.web.forms.fields import Fields
 from mcp_actions.workspace import Workspace
 
@@ -113,10 +114,13 @@ def beside(
 
 
 async def _visit(request: Request) -> Visit:
-    posted = await request.form() if request.method == "POST" else request.query_params
     state = request.state
     browser = state.browser or Browser()  # a bearer token has none to come back to
-    return Visit(request.app.state.ws, state.caller, browser, Fields(posted.multi_items()), request)
+    if request.method == "POST":
+        fields = Fields(held.restored((await request.form()).multi_items(), browser))
+    else:
+        fields = Fields(request.query_params.multi_items())
+    return Visit(request.app.state.ws, state.caller, browser, fields, request)
 
 
 Visiting = Annotated[Visit, Depends(_visit)]
