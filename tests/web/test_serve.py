@@ -14,6 +14,7 @@ from mcp_actions import loop
 from mcp_actions.caller import PERSON
 from mcp_actions.errors import NameInUse, NotFound, StoreUnavailable
 from mcp_actions.operations import tokens
+from mcp_actions.web import server as web_server
 from tests.support.dashboard import error_of, http_client
 from tests.support.gateway import HttpAgent
 from tests.support.scripted import tool
@@ -72,6 +73,36 @@ def test_only_the_given_host_names_are_served_and_mcp_is_off(workspace):
         assert browser.get("/healthz", headers={"host": "other.example"}).status_code == 421
         for origin in ("http://localhost:1", "https://other.example"):
             assert browser.get("/healthz", headers={"origin": origin}).status_code == 403
+
+
+def test_hosts_and_origins_are_checked_when_every_address_is_served(workspace, monkeypatch):
+    listen = web_server._listen
+    monkeypatch.setattr(web_server, "_listen", lambda host, port: listen("127.0.0.1", port))
+    ws = workspace.open()
+    token = tokens.create(ws, PERSON, "bot", tokens.Grant())
+    with web_server.serving(ws, "0.0.0.0", 0, mcp_http=True, hosts=["proxy.example"]) as running:
+        client = http_client(running.url.replace("0.0.0.0", "127.0.0.1"), token)
+        for host, origin, refused in [
+            ("192.0.2.7:8080", "http://192.0.2.7:8080", None),
+            ("proxy.example", "https://proxy.example", None),
+            ("other.example:8080", "http://other.example:8080", "unknown_host"),
+            ("192.0.2.7:8080", "http://192.0.2.7:9090", "foreign_origin"),
+            ("192.0.2.7:8080", "http://0.0.0.0:8080", "foreign_origin"),
+            ("proxy.example", "null", "foreign_origin"),
+        ]:
+            for path in ("/api/tools", "/login", "/mcp"):
+                answer = client.get(path, headers={"host": host, "origin": origin})
+                assert (error_of(answer)[1] if answer.status_code > 400 else None) == refused
+        client.close()
+
+
+def test_search_stands_in_for_the_list_on_http_too(workspace):
+    token = tokens.create(workspace.open(), PERSON, "bot", tokens.Grant())
+    with (
+        serve(workspace, "--mcp-http", "--search") as link,
+        closing(HttpAgent(link.partition("/login")[0] + "/mcp", token, "modern")) as agent,
+    ):
+        assert agent.tools().keys() == {"search_tools", "execute_tool"}
 
 
 def test_a_port_in_use_is_named(workspace):

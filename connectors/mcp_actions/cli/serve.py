@@ -13,6 +13,7 @@ def serve(
     host: str = "127.0.0.1",
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 8080,
     mcp_http: Flag = False,
+    search: Flag = False,
     allow_host: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
 ) -> None:
     """Serve the dashboard and the REST API, and print a link that signs one browser in.
@@ -29,13 +30,15 @@ def serve(
         0 takes a free one.
     mcp_http
         Also serve the agents' tools at /mcp, to callers with a token.
+    search
+        At /mcp, list only `search_tools` and `execute_tool`. For large catalogs.
     allow_host
         A name under which this server is reached, such as the proxy's. Can be repeated.
     """
     from mcp_actions.web.server import serving
 
     ws = console.workspace()
-    with serving(ws, host, port, mcp_http=mcp_http, hosts=allow_host) as running:
+    with serving(ws, host, port, mcp_http=mcp_http, search=search, hosts=allow_host) as running:
         console.note(f"Serving {ws.root} at {running.url}")
         if mcp_http:
             console.note(

@@ -30,7 +30,13 @@ class Running:
 
 @contextmanager
 def serving(
-    ws: Workspace, host: str, port: int, *, mcp_http: bool = False, hosts: Sequence[str] = ()
+    ws: Workspace,
+    host: str,
+    port: int,
+    *,
+    mcp_http: bool = False,
+    search: bool = False,
+    hosts: Sequence[str] = (),
 ) -> Iterator[Running]:
     """Serve until the block ends. `hosts` are further names that requests may use."""
     verifier, browsers = Verifier(ws), Browsers()
@@ -39,7 +45,7 @@ def serving(
     if mcp_http:
         from mcp_actions.agents.gateway.http import GatewayApp
 
-        gateway = mcp = GatewayApp(ws, verifier.caller)
+        gateway = mcp = GatewayApp(ws, verifier.caller, search=search)
 
         async def served(scope: Scope, receive: Receive, send: Send) -> None:
             await (mcp if mcp.handles(scope["path"]) else dashboard)(scope, receive, send)
