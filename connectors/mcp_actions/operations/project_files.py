@@ -46,6 +46,21 @@ def read_file(ws: Workspace, caller: Caller, project: str, path: str) -> Documen
     # One answer for all three, so that it says nothing about files that are not on offer.
     if target is None or target not in _unignored(root, target):
         raise NotFound(f'"{path}" is not a file of project {project}, or git ignores it.')
+    return _document(root, target, path)
+
+
+def memory(ws: Workspace, caller: Caller, project: str) -> Document:
+    """What the project tells its agents, also where it is kept out of git."""
+    root = _root(ws, caller, project)
+    for name in MEMORY_FILES:
+        target = _file_inside(ws, root, name)
+        # A link of that name must not open any other ignored file.
+        if target and (target in MEMORY_FILES or target in _unignored(root, target)):
+            return _document(root, target, name)
+    raise NotFound(f"Project {project} has neither {' nor '.join(MEMORY_FILES)}.")
+
+
+def _document(root: Path, target: str, path: str) -> Document:
     with (root / target).open("rb") as file:
         data = file.read(limits.PROJECT_FILE_BYTES + 1)
     if len(data) > limits.PROJECT_FILE_BYTES:
@@ -55,17 +70,6 @@ def read_file(ws: Workspace, caller: Caller, project: str, path: str) -> Documen
         return Document(path, data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InvalidArguments(f'"{path}" is not UTF-8 text.') from None
-
-
-def memory(ws: Workspace, caller: Caller, project: str) -> Document:
-    """What the project tells its agents."""
-    _root(ws, caller, project)
-    for name in MEMORY_FILES:
-        try:
-            return read_file(ws, caller, project, name)
-        except NotFound:
-            continue
-    raise NotFound(f"Project {project} has neither {' nor '.join(MEMORY_FILES)}.")
 
 
 def _root(ws: Workspace, caller: Caller, project: str) -> Path:

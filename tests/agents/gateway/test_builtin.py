@@ -161,6 +161,10 @@ def test_project_files_stay_inside_and_unignored(workspace, agent, shop, tmp_pat
         )
 
     assert data(agent.call("get_project_memory", project="shop"))["text"] == "Old"
+    (shop / ".gitignore").write_text(".env\nCLAUDE.md\n")
+    (shop / "AGENTS.md").symlink_to(shop / ".env")
+    assert data(agent.call("get_project_memory", project="shop"))["text"] == "Old"
+    (shop / "AGENTS.md").unlink()
     (shop / "AGENTS.md").write_text("New")
     assert data(agent.call("get_project_memory", project="shop"))["text"] == "New"
 
