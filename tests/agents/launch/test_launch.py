@@ -34,7 +34,7 @@ def test_claude_sees_each_server_under_its_own_name(workspace, slack, scripted, 
     ]
     assert seen["args"][2:] == ["--allowedTools=mcp__slack__*,mcp__git__*", "fix it", "--help"]
     assert slack.calls() == [{"name": "search", "arguments": {}}]
-    assert "billing is withheld: it is for workflows only" in seen["stderr"]
+    assert "For workflows only: billing." in seen["stderr"]
 
     entries = seen["servers"].values()
     assert len({httpx.URL(entry["url"]).port for entry in entries}) == 1

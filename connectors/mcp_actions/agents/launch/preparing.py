@@ -49,9 +49,13 @@ class Launch:
         else:
             servers = ", ".join(self.order.urls) or "none of our servers"
             yield f"{agent}{f' in project {project}' if project else ''} gets {servers}."
+            known = self.ws.registry.servers
+            unshared = [name for name, server in known.items() if not server.agents]
             for each in self.exposures:
-                if each.withheld and each.server != BUILT_IN:
+                if each.withheld and each.server not in (BUILT_IN, *unshared):
                     yield f"{each.server} is withheld: {each.withheld}."
+            if unshared:
+                yield f"For workflows only: {', '.join(unshared)}."
         if self.left_out:
             yield f"Kept out of its environment (see --keep-env): {', '.join(self.left_out)}."
 
