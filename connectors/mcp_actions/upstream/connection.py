@@ -9,12 +9,12 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import anyio
-import httpx2
 from mcp import MCPError
 
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
 from mcp_actions.registry.server import Server
+from mcp_actions.upstream.clients import Clients
 from mcp_actions.upstream.dialing import Dialer, Route
 from mcp_actions.upstream.exchange import Exchange, LinkFailure, OnNotification
 from mcp_actions.upstream.link import Link
@@ -25,8 +25,8 @@ logger = logging.getLogger(__name__)
 SHORTEST_OPEN_WAIT = 10.0  # a short timeout for answers should still let a program start
 PULSE_WAIT = 30.0
 
-Prepare = Callable[[], tuple[Server, httpx2.AsyncClient | None]]
-"""Fills in references and builds the HTTP client. It blocks, so it runs in a thread."""
+Prepare = Callable[[], tuple[Server, Clients | None]]
+"""Fills in references and builds the HTTP clients. It blocks, so it runs in a thread."""
 
 
 class Connection:
@@ -111,7 +111,7 @@ class Connection:
 
     async def _own(
         self,
-        prepared: asyncio.Task[tuple[Server, httpx2.AsyncClient | None]],
+        prepared: asyncio.Task[tuple[Server, Clients | None]],
         route: Route,
         seconds: float,
     ) -> None:
@@ -120,10 +120,10 @@ class Connection:
             try:
                 with self._life:
                     with anyio.fail_after(seconds):
-                        filled, client = await prepared
-                        if client:
-                            cleanup.push_async_callback(client.aclose)
-                        self._dialer = Dialer(filled, self._root, client, self._converse)
+                        filled, clients = await prepared
+                        if clients:
+                            cleanup.push_async_callback(clients.close)
+                        self._dialer = Dialer(filled, self._root, clients, self._converse)
                         session, self.route = await self._dialer.dial(route)
                     self.session = session
                     self._settled.set()

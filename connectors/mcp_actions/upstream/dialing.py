@@ -5,9 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx2
-
 from mcp_actions.registry.server import Server
+from mcp_actions.upstream.clients import Clients
 from mcp_actions.upstream.exchange import LinkFailure
 from mcp_actions.upstream.link import Link
 from mcp_actions.upstream.session import Session
@@ -33,13 +32,13 @@ class Dialer:
         self,
         filled: Server,
         root: Path,
-        client: httpx2.AsyncClient | None,
+        clients: Clients | None,
         converse: Callable[[Link], Session],
     ) -> None:
         self.session: Session | None = None
         self._filled = filled
         self._root = root
-        self._client = client
+        self._clients = clients
         self._converse = converse
 
     async def dial(self, route: Route) -> tuple[Session, Route]:
@@ -65,9 +64,9 @@ class Dialer:
         return session, Route(route.sse, probe=session.modern or session.handshake.probe_answered)
 
     def _link(self, route: Route) -> Link:
-        if self._client is None:
+        if self._clients is None:
             return StdioLink(self._filled, self._root)
-        return (SseLink if route.sse else StreamableLink)(self._filled.url or "", self._client)
+        return (SseLink if route.sse else StreamableLink)(self._filled.url or "", self._clients)
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""What the two HTTP transports share: the client, and what each outcome says about a request."""
+"""What the two HTTP transports share: requests, and what each outcome says about them."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from mcp.types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest
 from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
-from mcp_actions.registry.server import Server
+from mcp_actions.upstream.clients import CONNECT_WAIT, Clients
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure
 from mcp_actions.upstream.link import Link, to_messages
 
@@ -28,29 +28,9 @@ TURNED_AWAY = frozenset(
 )
 """Statuses that prove a request was not acted on. Proxies give any 5xx after passing one on."""
 
-CONNECT_WAIT = 10.0
-# A request that crosses the server's closing of an idle socket has an unknown outcome. Common
-# servers wait 2 s or more, so we stop using the socket first.
-KEEP_ALIVE = 1.5
 RETRY_AFTER = 1.0  # for a 429 that names no time
 PARTING_WAIT = 2.0  # for cancellations and the end of the session to reach the server
 EXCERPT_BYTES = 64 * 1024
-
-
-def _mask_record(record: logging.LogRecord) -> bool:
-    record.msg, record.args = mask(record.getMessage()), None
-    return True
-
-
-def new_client(filled: Server, auth: httpx2.Auth | None) -> httpx2.AsyncClient:
-    """Blocks while it loads certificates."""
-    logging.getLogger("httpx2").addFilter(_mask_record)  # it logs each URL, with any key in it
-    return httpx2.AsyncClient(
-        auth=auth,
-        headers=[(name.encode(), value.strip().encode()) for name, value in filled.headers.items()],
-        timeout=httpx2.Timeout(None, connect=CONNECT_WAIT),
-        limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE),
-    )
 
 
 def media_type(response: httpx2.Response) -> str:
@@ -132,10 +112,10 @@ def _tracing(exchange: Exchange) -> Any:
 
 
 class HttpLink(Link):
-    def __init__(self, url: str, client: httpx2.AsyncClient) -> None:
+    def __init__(self, url: str, clients: Clients) -> None:
         super().__init__()
         self._url = url
-        self._client = client
+        self._clients = clients
         self._tasks: set[asyncio.Task[None]] = set()
         self._notices: set[asyncio.Task[None]] = set()
 
@@ -166,9 +146,10 @@ class HttpLink(Link):
         extensions: dict[str, Any] = {SERVER_URL_EXTENSION: self._url}
         if exchange:
             extensions["trace"] = _tracing(exchange)
+        client = await self._clients.borrow()
         try:
             async with stream_within_origin(
-                self._client, method, url, headers=headers, content=body, extensions=extensions
+                client, method, url, headers=headers, content=body, extensions=extensions
             ) as response:
                 yield response
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError):
@@ -184,6 +165,8 @@ class HttpLink(Link):
             raise
         except Exception as error:  # a reset while connecting is an AttributeError in anyio
             raise LinkFailure(f"dropped the connection ({type(error).__name__}).") from None
+        finally:
+            self._clients.give_back(client)
 
     def _is_awaited(self, message: JSONRPCMessage) -> bool:
         """Requests are, and the end of the handshake, which no request may overtake."""

@@ -6,26 +6,30 @@ Both classes make their descriptor non-blocking, and close it when they are clos
 import asyncio
 import os
 import struct
+import sys
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 
 from mcp_actions import limits
 
-CHUNK = 64 * 1024  # all that a pipe holds
+CHUNK = 64 * 1024  # all that a new pipe holds
+_WIDE = limits.MIB  # the most that Linux lets one hold
+_PARTS_AT_ONCE = 512  # within every system's limit for `writev`
 
 
 class LineReader:
     """Calls `on_line` for each line, then `on_end` once: at the end, or at an overlong line."""
 
     def __init__(
-        self, fd: int, on_line: Callable[[bytes], None], on_end: Callable[[], None]
+        self, fd: int, on_line: Callable[[bytearray], None], on_end: Callable[[], None]
     ) -> None:
         self.overflowed = False
         self._fd = fd
         self._on_line = on_line
         self._on_end = on_end
-        self._parts: list[bytes] = []
-        self._size = 0
+        self._line = bytearray()
         self._loop = asyncio.get_running_loop()
         os.set_blocking(fd, False)
         self._loop.add_reader(fd, self._read)
@@ -35,34 +39,32 @@ class LineReader:
             self._loop.remove_reader(self._fd)
             os.close(self._fd)
             self._fd = -1
-            self._parts = []
+            self._line = bytearray()
             self._on_end()
 
     def _read(self) -> None:
         try:
-            chunk = os.read(self._fd, CHUNK)
+            chunk = os.read(self._fd, _WIDE if self._line else CHUNK)
         except BlockingIOError:
             return
         except OSError:
             chunk = b""
-        start = 0
+        if len(chunk) == CHUNK:
+            _widen(self._fd)
+        view, start = memoryview(chunk), 0
         while (end := chunk.find(b"\n", start)) >= 0:
-            self._emit(chunk[start:end])
+            self._line += view[start:end]
+            self._emit()
             start = end + 1
-        if start < len(chunk):
-            self._parts.append(chunk[start:])
-            self._size += len(chunk) - start
-            if self._size > limits.MESSAGE_BYTES:
-                self.overflowed = True
-                self.close()
-        elif not chunk:
-            self._emit(b"")
+        self._line += view[start:]
+        self.overflowed = len(self._line) > limits.MESSAGE_BYTES
+        if not chunk:
+            self._emit()
+        if not chunk or self.overflowed:
             self.close()
 
-    def _emit(self, line: bytes) -> None:
-        if self._parts:
-            line = b"".join([*self._parts, line])
-            self._parts, self._size = [], 0
+    def _emit(self) -> None:
+        line, self._line = self._line, bytearray()
         if line:
             self._on_line(line)
 
@@ -80,23 +82,23 @@ class LineWriter:
         self._fd = fd
         self._on_broken = on_broken
         self._broken = False
-        self._backlog = bytearray()
+        self._backlog: deque[bytes | memoryview] = deque()
         self._drained = asyncio.Event()
         self._drained.set()
         self._loop = asyncio.get_running_loop()
         os.set_blocking(fd, False)
 
     def write(self, line: bytes) -> None:
-        line += b"\n"
-        self.position += len(line)
+        self.position += len(line) + 1
         if self._broken:
             return
-        if self._backlog:
-            self._backlog += line
-        elif (taken := self._offer(line)) < len(line) and not self._broken:
-            self._backlog += memoryview(line)[taken:]
-            self._drained.clear()
-            self._loop.add_writer(self._fd, self._write_backlog)
+        self._backlog += (line, b"\n")
+        if self._drained.is_set():
+            self._offer()
+            if self._backlog:
+                _widen(self._fd)
+                self._drained.clear()
+                self._loop.add_writer(self._fd, self._write_backlog)
 
     async def drain(self) -> None:
         """Wait until all is written, or never will be."""
@@ -118,20 +120,24 @@ class LineWriter:
         os.close(self._fd)
         return self._written - unread
 
-    def _offer(self, data: bytes | bytearray) -> int:
+    def _offer(self) -> None:
+        backlog = self._backlog
         try:
-            taken = os.write(self._fd, data)
+            taken = os.writev(self._fd, list(islice(backlog, _PARTS_AT_ONCE)))
         except BlockingIOError:
-            return 0
+            return
         except OSError:
             self._stop()
             self._loop.call_soon(self._on_broken)
-            return 0
+            return
         self._written += taken
-        return taken
+        while backlog and taken >= len(backlog[0]):
+            taken -= len(backlog.popleft())
+        if taken:
+            backlog[0] = memoryview(backlog[0])[taken:]
 
     def _write_backlog(self) -> None:
-        del self._backlog[: self._offer(self._backlog)]
+        self._offer()
         if not self._backlog:
             self._loop.remove_writer(self._fd)
             self._drained.set()
@@ -141,3 +147,12 @@ class LineWriter:
         self._backlog.clear()
         self._loop.remove_writer(self._fd)
         self._drained.set()
+
+
+def _widen(fd: int) -> None:
+    """For a pipe that has been full. Not for every pipe: each user has a budget for them all."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # no pipe, or no budget left
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _WIDE)

@@ -28,6 +28,7 @@ from mcp_actions.upstream.exchange import Exchange, LinkFailure
 
 logger = logging.getLogger(__name__)
 
+_OPENERS = (b"{", b"[")
 _UNPRINTABLE = bytes([*range(0x21), *range(0x7F, 0x100)])
 _VERSION = rb'(?:,?\s*"jsonrpc"\s*:\s*"2\.0"\s*,?\s*)?'
 _ID = rb'"id"\s*:\s*(\d{1,18})\s*'
@@ -61,11 +62,12 @@ def _to_message(fields: Any) -> JSONRPCMessage:
         raise ValueError("it is not a JSON-RPC message") from None
 
 
-def to_messages(data: bytes) -> list[JSONRPCMessage]:
+def to_messages(data: bytes | bytearray) -> list[JSONRPCMessage]:
     """Nothing for noise. An unreadable answer becomes an error, so that its call does not hang."""
-    data = data.lstrip(_UNPRINTABLE)
-    if not data.startswith((b"{", b"[")):  # a flood of log lines must not hold up the loop
-        return []
+    if not data.startswith(_OPENERS):
+        data = data.lstrip(_UNPRINTABLE)
+        if not data.startswith(_OPENERS):  # a flood of log lines must not hold up the loop
+            return []
     try:
         value = wire.decode(data)
         return [_to_message(fields) for fields in (value if type(value) is list else [value])]

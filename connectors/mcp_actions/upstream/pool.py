@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import httpx2
 from mcp import MCPError
 
 from mcp_actions import loop
@@ -31,10 +30,10 @@ from mcp_actions.errors import (
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Listing
 from mcp_actions.registry.server import Server
+from mcp_actions.upstream.clients import Clients
 from mcp_actions.upstream.connection import Connection
 from mcp_actions.upstream.dialing import Route
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure, OnProgress, OnQuestion
-from mcp_actions.upstream.http import new_client
 from mcp_actions.upstream.listing import read_listing
 from mcp_actions.upstream.session import Request, Session
 
@@ -195,11 +194,11 @@ class Pool:
         connection.users += 1
         return connection
 
-    def _prepare(self, server: Server, caller: Caller) -> tuple[Server, httpx2.AsyncClient | None]:
+    def _prepare(self, server: Server, caller: Caller) -> tuple[Server, Clients | None]:
         filled = self._references.fill(server, caller)
         if filled.url is None:
             return filled, None
-        return filled, new_client(filled, self._sign_ins.auth(server, filled))
+        return filled, Clients(filled, self._sign_ins.auth(server, filled))
 
     def _route(self, server: Server, previous: Connection | None) -> Route:
         if previous:

@@ -117,7 +117,7 @@ class Process:
             else:
                 self._loop.remove_reader(self._stderr)
 
-    def _note_status(self, line: bytes) -> None:
+    def _note_status(self, line: bytearray) -> None:
         self._status = int(line)
 
     def _note_exit(self) -> None:

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from mcp import ConnectionClosedError, MCPError
 from mcp.shared import inbound
-from mcp.shared.dispatcher import CallOptions, DispatchContext
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp.shared.dispatcher import DispatchContext
 from mcp.types import (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
@@ -22,6 +21,7 @@ from pydantic import ValidationError
 
 from mcp_actions.files import Json
 from mcp_actions.upstream import questions
+from mcp_actions.upstream.dispatcher import Dispatcher
 from mcp_actions.upstream.exchange import (
     CURRENT,
     Exchange,
@@ -55,13 +55,6 @@ class Request:
     rounds: Json | None = None
 
 
-class _NoSpan:
-    """Without one, the dispatcher opens a tracing span and adds its ids to the request."""
-
-    def start_attempt(self, request_id: object) -> None:
-        pass
-
-
 class Session:
     def __init__(self, link: Link, on_notification: OnNotification, *, answers: bool) -> None:
         self.link = link
@@ -70,7 +63,7 @@ class Session:
         self._answers = answers
         self._on_notification = on_notification
         self._exchanges: dict[Exchange, None] = {}
-        self._dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(link, link)
+        self._dispatcher = Dispatcher(link, link)
         self.handshake = Handshake(self._dispatcher, ANSWERING if answers else {})
         self.running = asyncio.create_task(
             self._dispatcher.run(self._answer, _never_called, self._hear)
@@ -129,22 +122,16 @@ class Session:
                 await asyncio.sleep(next(pauses, RELISTEN_PAUSES[-1]))
 
     async def _send(self, request: Request, more: Json, exchange: Exchange | None) -> Json:
-        options: CallOptions = {"_span": cast(Any, _NoSpan())}
         params = request.params
         if self.modern or "_meta" in params:
             params = {**params, **more, "_meta": self._meta(request, exchange)}
-        if self.mirrors_in_headers:
-            options["headers"] = _mirrored(request)
-        if report := request.on_progress:
-
-            async def on_progress(
-                progress: float, total: float | None, message: str | None
-            ) -> None:
-                report(progress, total, message)
-
-            options["on_progress"] = on_progress
+            if not params["_meta"]:
+                del params["_meta"]
+        headers = _mirrored(request) if self.mirrors_in_headers else None
         try:
-            return await self._dispatcher.send_raw_request(request.method, params, options)
+            return await self._dispatcher.request(
+                request.method, params, headers, request.on_progress
+            )
         except ConnectionClosedError:
             if exchange:
                 self.link.review(exchange)

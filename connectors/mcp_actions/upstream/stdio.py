@@ -49,7 +49,7 @@ class StdioLink(Link):
         if self._closing:
             await asyncio.shield(self._closing)
 
-    def _hear(self, line: bytes) -> None:
+    def _hear(self, line: bytearray) -> None:
         for message in to_messages(line):
             self._deliver(message)
 

@@ -94,7 +94,7 @@ class _StandardStreams(Link):
             os.set_blocking(shared, True)
         self._writer.close()
 
-    def _take(self, line: bytes) -> None:
+    def _take(self, line: bytearray) -> None:
         messages = to_messages(line)
         for message in messages:
             self._deliver(message)
@@ -114,7 +114,7 @@ class _StandardStreams(Link):
         self._loop.call_later(0.01, look)
 
 
-def _refusal_of(line: bytes) -> Json | None:
+def _refusal_of(line: bytearray) -> Json | None:
     """An answer for what was meant as a request, so that its sender does not wait for ever."""
     error = {"code": INVALID_REQUEST, "message": "This is not a JSON-RPC request."}
     try:
@@ -128,7 +128,7 @@ def _refusal_of(line: bytes) -> Json | None:
     return None
 
 
-def _envelope_of(line: bytes) -> Any:
+def _envelope_of(line: bytearray) -> Any:
     """The message without its `params`, which is its one member that holds braces."""
     head, _, rest = line.partition(b'"params"')
     tail = rest.rstrip().removesuffix(b"}").rpartition(b"}")[2]
