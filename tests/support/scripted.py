@@ -27,7 +27,8 @@ How it ends:
     set: True           keep the arguments, per session; `get: True` returns them
     environment: True   {"env", "cwd", "argv"} of the process
     rows: n             {"rows": [...]}, fitting ROWS_SCHEMA; 5,000 make about 1 MB
-    size: n             a text of n bytes
+    size: n             a text of n bytes; `image: n` is an image of as many
+    depth: n            {"trees": [...]}, 100 objects nested n deep
     error: text         an `isError` result
     text: text          a text-only result
     data: value         that value, as text and as structured content

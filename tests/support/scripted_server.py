@@ -10,11 +10,13 @@ FOLDER holds `script.json` and gets `received.jsonl`.
 
 # Importing pathlib would double the start-up time.
 # ruff: noqa: PTH109, PTH116, PTH118, PTH123
+import base64
 import contextlib
 import itertools
 import json
 import os
 import queue
+import random
 import sys
 import threading
 import time
@@ -61,6 +63,27 @@ def make_rows(count):
         {"id": n, "name": f"row {n}", "score": n / 4, "open": n % 2 == 0, "note": note}
         for n in range(count)
     ]
+
+
+def make_trees(depth):
+    tree = {}
+    for level in range(depth):
+        tree = {"level": level, "child": tree}
+    return [tree] * 100
+
+
+def make_image(size):
+    data = base64.b64encode(random.Random(0).randbytes(size)).decode()
+    return {"content": [{"type": "image", "mimeType": "image/png", "data": data}]}
+
+
+# Each is made once, so that a benchmark does not measure this server.
+BULKY = {
+    "rows": lambda count: structured({"rows": make_rows(count)}),
+    "depth": lambda depth: structured({"trees": make_trees(depth)}),
+    "size": lambda size: text_result("x" * size),
+    "image": make_image,
+}
 
 
 class Scripted:
@@ -286,13 +309,11 @@ class Scripted:
             return structured(self.state.get(session, {}))
         if "environment" in does:
             return structured({"env": dict(os.environ), "cwd": os.getcwd(), "argv": sys.argv})
-        if "rows" in does:
-            if does["rows"] not in self.canned:
-                rows = structured({"rows": make_rows(does["rows"])})
-                self.canned[does["rows"]] = self.finish(rows)
-            return self.canned[does["rows"]]
-        if "size" in does:
-            return text_result("x" * does["size"])
+        for kind, make in BULKY.items():
+            if kind in does:
+                if (key := (kind, does[kind])) not in self.canned:
+                    self.canned[key] = self.finish(make(does[kind]))
+                return self.canned[key]
         if "error" in does:
             return text_result(does["error"], isError=True)
         if "text" in does:
