@@ -14,6 +14,7 @@ from mcp_actions.calls.arguments import Checker
 from mcp_actions.calls.records import Call
 from mcp_actions.errors import InvalidArguments, OutcomeUnknown
 from mcp_actions.listings.records import Tool
+from mcp_actions.operations import project_files
 from mcp_actions.web.server import serving
 from tests.support.scripted import tool
 from tests.support.workspaces import REPOSITORY
@@ -141,3 +142,16 @@ def test_references_that_double_at_each_step_are_not_followed(workspace, scripte
 def test_a_huge_registry_is_refused_unread(workspace):
     os.truncate(workspace.registry_path, 2048 * limits.MIB)
     assert "over the limit of 16 MiB" in capped(workspace, "list").stderr
+
+
+def test_a_projects_files_are_bounded_in_size_and_number(workspace, tmp_path):
+    (shop := tmp_path / "shop").mkdir()
+    workspace.run("git", "init", "--quiet", shop)
+    for number in range(limits.PROJECT_FILES_LISTED):
+        (shop / str(number)).touch()
+    (shop / "large").write_bytes(b"x" * (limits.PROJECT_FILE_BYTES + 1))
+    workspace.set("projects.shop.path", str(shop))
+    listed = project_files.list_files(workspace.open(), PERSON, "shop")
+    assert (len(listed.paths), listed.total) == (5000, 5001)
+    with pytest.raises(InvalidArguments, match="over the limit of 2 MiB"):
+        project_files.read_file(workspace.open(), PERSON, "shop", "large")
