@@ -31,7 +31,6 @@ from typing import assert_type
 
 from prefect import task, unmapped
 from prefect.futures import PrefectFuture
-from prefect import State
 from prefect.utilities.annotations import opaque
 
 import catalog
@@ -50,7 +49,7 @@ async def use() -> None:
     assert_type(app.create_issue(title="x", author={"user-name": "a"}), Result[Issue])
     assert_type(catalog.app.create_issue(title="x", state="open").data.page_title, str)
     assert_type(create_issue(title=later, wait_for=[later], owner=None).data.id, int)
-    assert_type(create_issue(title="x", return_state=True), State[Result[Issue]])
+    app.ACTIONS["createIssue"](title="x", return_state=True).is_failed()
     assert_type(create_issue.submit(title=later, owner=later), PrefectFuture[Result[Issue]])
     create_issue.submit(title="x", labels=opaque(["a"]), extra_arguments={"new": 1})
     mapped = create_issue.map(title=["a", later], labels=unmapped(["x"]), page_size=1)
@@ -104,6 +103,15 @@ def test_a_type_checker_finds_the_wrong_calls_and_nothing_else(mixed, checker):
     errors, output = checker(mixed, *checkers.with_modules_apart(mixed), "usage.py")
 
     assert errors == WRONG, output
+    for wrong, named in [
+        ("create_issue(title=1)", "title"),
+        ("create_issue()", "title"),
+        ('create_issue(title="x", pageSize=1)', "pageSize"),
+        ('create_issue.submit(title="x", page_size=later)', "page_size"),
+    ]:
+        place = f"usage.py:{USAGE.splitlines().index(f'    {wrong}  # wrong') + 1}:"
+        said = [line for line in output.splitlines() if place in line and "error: " in line]
+        assert any(f'"{named}"' in line for line in said), said
 
 
 def test_every_real_tool_generates_imports_and_passes_ruff(workspace, shared):

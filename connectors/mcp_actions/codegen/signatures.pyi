@@ -1,10 +1,9 @@
 """What the catalog's stubs say their actions are. Only type checkers read this."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar
 from uuid import UUID
 
-from prefect import State
 from prefect.futures import PrefectFuture, PrefectFutureList
 from prefect.utilities.annotations import allow_failure, opaque, quote, unmapped
 
@@ -32,18 +31,10 @@ Extra: TypeAlias = Mapping[str, Any] | unmapped
 WaitFor: TypeAlias = object
 
 class TypedAction(Action[_T], Generic[_Call, _Map, _Item, _T]):
-    @overload  # type: ignore[override]
-    def __call__(self, *args: _Call.args, **kwargs: _Call.kwargs) -> Result[_T]: ...
-    @overload
-    def __call__(self, *, return_state: Literal[True], **kwargs: Any) -> State[Result[_T]]: ...
-    @overload  # type: ignore[override]
-    def submit(self, *args: _Call.args, **kwargs: _Call.kwargs) -> PrefectFuture[Result[_T]]: ...
-    @overload
-    def submit(self, *, return_state: Literal[True], **kwargs: Any) -> State[Result[_T]]: ...
-    @overload  # type: ignore[override]
-    def map(self, *args: _Map.args, **kwargs: _Map.kwargs) -> PrefectFutureList[Result[_T]]: ...
-    @overload
-    def map(self, *, return_state: Literal[True], **kwargs: Any) -> list[State[Result[_T]]]: ...
+    # No overloads for `return_state=True`: with one, checkers stop naming the wrong argument.
+    def __call__(self, *args: _Call.args, **kwargs: _Call.kwargs) -> Result[_T]: ...  # type: ignore[override]
+    def submit(self, *args: _Call.args, **kwargs: _Call.kwargs) -> PrefectFuture[Result[_T]]: ...  # type: ignore[override]
+    def map(self, *args: _Map.args, **kwargs: _Map.kwargs) -> PrefectFutureList[Result[_T]]: ...  # type: ignore[override]
     async def aio(self, *args: _Call.args, **kwargs: _Call.kwargs) -> Result[_T]: ...
     def batch(self, items: Iterable[_Item], *, concurrency: int = ...) -> list[Result[_T]]: ...  # type: ignore[override]
     async def aio_batch(
