@@ -35,6 +35,15 @@ def test_help_and_listing_load_nothing_heavy(workspace, words):
     [
         (["lsit"], 2, 'Did you mean "list"?'),
         (["list", "--jsn"], 2, "--json"),
+        (["list", "--workspace", "."], 2, "It goes first: mcp-actions --workspace DIR list"),
+        (["policy", "set", "a", "b"], 2, "`policy set` needs RULE.\nSee `mcp-actions policy set "),
+        (["remove", "a", "b"], 2, '`remove` has no use for "b".'),
+        (["add", "a", "uvx", "--from", "b"], 2, "own options go after --"),
+        (["add", "--", "uvx", "server"], 2, "name goes first"),
+        (["add", "a", "--", "env server"], 2, "without the quotes"),
+        (["call", "a", "b", "--limit", "5"], 2, "as KEY=VALUE"),
+        (["call", "a", "b", "--args", "{limit:5}"], 2, "single quotes"),
+        (["learn", "a", "b", "limit=5"], 2, "such as --args"),
         (["--workspace"], 2, "needs a folder"),
         (["--workspace", "nowhere", "list"], 1, "is not a workspace"),
         (["show", "\x1b[2Jx"], 1, 'no server "\\u001b[2Jx"'),
@@ -53,6 +62,29 @@ def test_the_option_comes_before_the_environment_and_only_before_the_command(wor
     )
     assert other.open().registry.server("a").args == ("--workspace", "y")
     assert not workspace.open().registry.servers
+
+
+def test_help_is_also_a_command(workspace):
+    assert workspace.cli("help", "add").stdout == workspace.cli("add", "--help").stdout
+
+
+def test_our_option_after_the_dashes_is_pointed_out(workspace):
+    done = workspace.cli("add", "a", "--no-sync", "--", "server", "--agents")
+    assert "--agents goes to the program" in done.stderr
+
+
+def test_falling_back_on_the_default_workspace_is_said(workspace, tmp_path):
+    default = type(workspace)(tmp_path / "default")
+    workspace.cli("use", default.root)
+    unset = {"MCP_ACTIONS_WORKSPACE": ""}
+
+    launched = workspace.cli("launch", "codex", "--dry-run", env=unset, check=False)
+    assert f"default workspace, {default.root}, and not {workspace.root}" in launched.stderr
+    assert "default" not in workspace.cli("add", "a", "--no-sync", "--", "x", env=unset).stderr
+
+    (workspace.root / "connectors/registry.toml").unlink()
+    added = workspace.cli("add", "a", "--no-sync", "--", "x", env=unset)
+    assert f"Using your default workspace, {default.root}." in added.stderr
 
 
 def test_output_is_utf8_in_an_ascii_locale(workspace):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cyclopts import CycloptsError
 
-from mcp_actions.cli import app, console
+from mcp_actions.cli import app, console, usage
 from mcp_actions.cli.console import UsageError
 from mcp_actions.errors import ActionError, did_you_mean
 
@@ -29,7 +29,10 @@ def main() -> int:
         # Python flushes stdout again on its way out, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141  # what a shell reports for a program that SIGPIPE ended
-    except (UsageError, CycloptsError) as error:
+    except CycloptsError as error:
+        console.fail(usage.explain(error))
+        return 2
+    except UsageError as error:
         console.fail(f"{error}\nAdd --help to see how the command is used.")
         return 2
     except (ActionError, OSError) as error:
@@ -44,6 +47,8 @@ def main() -> int:
 
 def _run(words: list[str]) -> int:
     words = _take_workspace(words)
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     names = [name for commands in app.COMMANDS.values() for name in commands]
     overview = not words or words[0] in ("-h", "--help", "--version")
     if not overview and words[0] not in (*names, "__complete"):

@@ -35,9 +35,9 @@ COMMANDS = {
         "key": ("keys:app", "Export or rotate the encryption key."),
     },
     "Agents": {
-        "policy": ("policies:policy_app", "Allow, ask for or block tools."),
-        "persona": ("policies:persona_app", "Name a set of tools for an agent."),
-        "project": ("policies:project_app", "Name a folder that has its own rules."),
+        "policy": ("policies:app", "Allow, ask for or block tools."),
+        "persona": ("personas:app", "Name a set of tools for an agent."),
+        "project": ("projects:app", "Name a folder that has its own rules."),
         "gateway": ("gateway:gateway", "Serve the agents' tools as one MCP server on stdio."),
         "launch": ("launch:launch", "Start a coding agent with the gateway."),
     },

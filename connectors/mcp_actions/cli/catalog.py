@@ -34,7 +34,7 @@ def sync(*names: str, check: Flag = False, json: AsJson = False) -> int:
     """
     from mcp_actions.operations import catalog
 
-    ws = workspace()
+    ws = workspace(mend=not check)
     chosen = [ws.registry.server(name).name for name in names]
     chosen = chosen or [name for name, server in ws.registry.servers.items() if server.enabled]
     note(
@@ -93,7 +93,7 @@ def generate(*, check: Flag = False) -> int:
     """
     from mcp_actions.operations import catalog_files
 
-    generated = catalog_files.generate(workspace(), PERSON, check)
+    generated = catalog_files.generate(workspace(mend=False), PERSON, check)
     for server, loosened in generated.loosened.items():
         _show_loosened(server, loosened)
     for server in generated.unpinned:
@@ -155,11 +155,10 @@ def learn(
         )
     except ApprovalNeeded as needed:
         raise ApprovalNeeded(f"{needed} Add --yes to approve it.") from None
-    say(f"{learned.action}(...).data is typed now. These field names are pinned:")
+    pinned = "These field names are pinned:" if learned.fields else "It has no field names."
+    say(f"{learned.action}(...).data is typed now. {pinned}")
     for path in learned.fields:
         say(f"  {path}")
-    if not learned.fields:
-        say("  (none)")
 
 
 def _show_loosened(server: str, loosened: dict[str, str]) -> None:

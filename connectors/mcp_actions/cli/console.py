@@ -1,13 +1,17 @@
 """What every command shares: its workspace, and a terminal that shows outside text as text."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from mcp_actions.errors import ActionError
 
 if TYPE_CHECKING:
     from mcp_actions.workspace import Workspace
@@ -31,9 +35,14 @@ def chosen_workspace() -> Path | None:
     return _chosen
 
 
-def workspace(search: bool = True) -> "Workspace":
-    """This command's workspace. Without `search`, the folders above this one are not looked at."""
+def workspace(*, search: bool = True, mend: bool = True) -> "Workspace":
+    """This command's workspace.
+
+    Without `search`, the folders above this one are not looked at. Without `mend`, a change to
+    the catalog that was cut short stays as it is.
+    """
     from mcp_actions.credentials.references import RESOLVERS
+    from mcp_actions.listings.pinned_file import DRAFTS
     from mcp_actions.workspace import Workspace, find_root
 
     def secret_block(name: str) -> str:
@@ -42,7 +51,29 @@ def workspace(search: bool = True) -> "Workspace":
         return RESOLVERS["prefect"](name)
 
     RESOLVERS.setdefault("prefect", secret_block)
-    return Workspace(find_root(_chosen, search=search))
+    ws = Workspace(find_root(_chosen, search=search))
+    if mend and (ws.root / DRAFTS).exists():
+        from mcp_actions.operations.catalog_files import finish_interrupted
+
+        with suppress(ActionError):  # this may be the command that mends the cause
+            if finish_interrupted(ws):
+                note("Finished a change to the catalog that was cut short.")
+    return ws
+
+
+def name_unexpected_workspace(ws: "Workspace") -> None:
+    """Say so when a command fell back on the default workspace, and this folder is not in it."""
+    from mcp_actions.workspace import find_root
+
+    if _chosen or os.environ.get("MCP_ACTIONS_WORKSPACE"):
+        return
+    if (here := find_root()) != ws.root:
+        note(
+            f"Agents get your default workspace, {ws.root}, and not {here}. "
+            "`mcp-actions use DIR` changes the default."
+        )
+    elif not Path.cwd().is_relative_to(here):
+        note(f"Using your default workspace, {here}.")
 
 
 def say(text: str = "") -> None:

@@ -21,7 +21,7 @@ def doctor(*, as_json: AsJson = False) -> int:
     """
     from mcp_actions.operations.doctor import examine
 
-    findings = examine(workspace(), PERSON)
+    findings = examine(workspace(mend=False), PERSON)
     levels = Counter(finding.level for finding in findings)
     if as_json:
         show_json(findings)

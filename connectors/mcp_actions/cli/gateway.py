@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcp_actions.cli import console
-from mcp_actions.cli.options import CallerOptions, Flag
+from mcp_actions.cli.options import ANY_AGENT, CallerOptions, Flag
 
 
 def gateway(
@@ -13,7 +13,7 @@ def gateway(
     server: str | None = None,
     search: Flag = False,
     inbox: Flag = False,
-    caller: CallerOptions = CallerOptions(),  # noqa: B008 - frozen
+    caller: CallerOptions = ANY_AGENT,
 ) -> None:
     """Serve the agents' servers as one MCP server on stdio, under your rules.
 

@@ -5,10 +5,8 @@ import shlex
 from pathlib import Path
 
 from mcp_actions.agents.launch.plans import Agent
-from mcp_actions.cli.console import note, say, workspace
-from mcp_actions.cli.options import CallerOptions, Flag
-
-ANY_AGENT = CallerOptions()
+from mcp_actions.cli.console import name_unexpected_workspace, note, say, workspace
+from mcp_actions.cli.options import ANY_AGENT, CallerOptions, Flag
 
 
 def launch(
@@ -44,8 +42,10 @@ def launch(
     from mcp_actions.agents.launch.preparing import choose
     from mcp_actions.agents.launch.running import on_terminal
 
+    ws = workspace(search=False)
+    name_unexpected_workspace(ws)
     chosen = choose(
-        workspace(search=False),
+        ws,
         caller.caller(),
         agent,
         args,

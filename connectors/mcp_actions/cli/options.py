@@ -10,9 +10,12 @@ from mcp_actions.caller import Audience, Caller, Context
 from mcp_actions.cli.console import UsageError
 from mcp_actions.files import Json
 
+_EXAMPLE = """'{"limit": 5}'"""
+
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 """A switch with no `--no-` twin."""
 
+Force = Annotated[Flag, Parameter(help="Save it even if it matches no tool yet.")]
 AsJson = Annotated[Flag, Parameter(name="--json", help="Print JSON and nothing else.")]
 
 
@@ -43,6 +46,14 @@ class CallerOptions:
         )
 
 
+ANY_AGENT = CallerOptions()
+
+
+def split_lists(lists: tuple[str, ...]) -> list[str]:
+    """The words of an option that may be repeated, or separated by commas or spaces."""
+    return [word for text in lists for word in text.replace(",", " ").split()]
+
+
 def json_object(text: str) -> Json:
     """Read the value of `--args`."""
 
@@ -52,7 +63,9 @@ def json_object(text: str) -> Json:
     try:
         value = json.loads(text, parse_constant=refuse)  # orjson would round a huge integer
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"--args is not valid JSON: {error}.") from None
+        raise UsageError(
+            f"--args is not valid JSON: {error}. Put it in single quotes, such as {_EXAMPLE}."
+        ) from None
     if not isinstance(value, dict):
-        raise UsageError("""--args must be a JSON object, such as '{"limit": 5}'.""")
+        raise UsageError(f"--args must be a JSON object, such as {_EXAMPLE}.")
     return value

@@ -1,4 +1,4 @@
-"""`policy`, `persona` and `project`."""
+"""`policy`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,21 +7,17 @@ from cyclopts import App, Parameter
 
 from mcp_actions.caller import PERSON, Caller, Context
 from mcp_actions.cli.console import UsageError, note, say, show_json, table, workspace
-from mcp_actions.cli.options import AsJson, CallerOptions, Flag
-from mcp_actions.operations import exposure, personas, policies, projects
+from mcp_actions.cli.options import ANY_AGENT, AsJson, CallerOptions, Flag, Force, split_lists
+from mcp_actions.operations import exposure, policies, projects
 from mcp_actions.registry.base import Rule
 from mcp_actions.workspace import Workspace
 
-policy_app = App(name="policy", help="Allow, ask for or block tools.")
-persona_app = App(name="persona", help="Name a set of tools for an agent.")
-project_app = App(name="project", help="Name a folder that has its own rules.")
+app = App(name="policy", help="Allow, ask for or block tools.")
 
 ForWorkflows = Annotated[Flag, Parameter(help="The rules for flows, not those for agents.")]
-Force = Annotated[Flag, Parameter(help="Save it even if it matches no tool yet.")]
-ANY_AGENT = CallerOptions()
 
 
-@policy_app.command(name="set")
+@app.command(name="set")
 def set_(
     name: str, tool: str, rule: Rule, /, *, workflows: ForWorkflows = False, force: Force = False
 ) -> None:
@@ -34,7 +30,8 @@ def set_(
     """
     ws = workspace()
     saved = policies.set_rule(ws, PERSON, name, tool, rule, workflows=workflows, force=force)
-    covers = f" ({', '.join(saved.matched)})" if saved.matched and saved.matched != (tool,) else ""
+    is_pattern = saved.matched and saved.matched != (saved.tool,)
+    covers = f" ({', '.join(saved.matched or ())})" if is_pattern else ""
     say(f"{name}: {saved.tool}{covers} is now {rule} for {_party(workflows)}.")
     if saved.matched is None:
         note(f"{name} was never listed, so the name is unchecked. Run `mcp-actions sync {name}`.")
@@ -44,21 +41,21 @@ def set_(
         note(f"{name} is for workflows only until you run `mcp-actions edit {name} --agents`.")
 
 
-@policy_app.command
+@app.command
 def unset(name: str, tool: str, /, *, workflows: ForWorkflows = False) -> None:
     """Remove a rule, so that another rule or the server's default decides."""
     policies.unset_rule(workspace(), PERSON, name, tool, workflows=workflows)
     say(f"{name}: removed the rule for {tool}.")
 
 
-@policy_app.command
+@app.command
 def default(name: str, rule: Rule, /, *, workflows: ForWorkflows = False) -> None:
     """Set the rule for a server's resources and prompts, and for tools that have none."""
     policies.set_default(workspace(), PERSON, name, rule, workflows=workflows)
     say(f"{name}: the default is now {rule} for {_party(workflows)}.")
 
 
-@policy_app.command
+@app.command
 def allow_read_only(name: str, /, *, workflows: ForWorkflows = False) -> None:
     """Allow, by name, each tool that a server's pinned listing marks as read-only."""
     done = policies.allow_read_only(workspace(), PERSON, name, workflows=workflows)
@@ -67,7 +64,7 @@ def allow_read_only(name: str, /, *, workflows: ForWorkflows = False) -> None:
         note(f"Left as they were (blocked, or named like a pattern): {', '.join(done.left)}.")
 
 
-@policy_app.command
+@app.command
 def mode(
     mode: Literal["allow_all", "deny_all", "custom", "unset"] | None = None,
     /,
@@ -110,8 +107,8 @@ def mode(
             ws,
             PERSON,
             None if mode == "unset" else mode,
-            allowed=_split(allowed),
-            denied=_split(denied),
+            allowed=split_lists(allowed),
+            denied=split_lists(denied),
             context=context,
             project=project,
             force=force,
@@ -129,7 +126,7 @@ def mode(
     )
 
 
-@policy_app.command
+@app.command
 def explain(
     name: str,
     tool: str,
@@ -153,7 +150,7 @@ def explain(
         say(f"{answer.rule}: {answer.reason}.")
 
 
-@policy_app.command
+@app.command
 def show(
     name: str | None = None,
     /,
@@ -182,77 +179,6 @@ def show(
     table(["server", "tool", "rule", "because"], rows)
 
 
-@persona_app.command(name="add")
-def add_persona(
-    name: str, /, *, tools: tuple[str, ...], replace: Flag = False, force: Force = False
-) -> None:
-    """Add a persona: an agent that has it gets these tools at most.
-
-    ```
-    mcp-actions persona add backoffice --tools 'mcp__sentry__find_*,mcp__sentry__get_issue'
-    ```
-
-    Parameters
-    ----------
-    tools
-        `mcp__<server>__<tool>` patterns, separated by commas.
-    replace
-        Change the tools of a persona that exists.
-    """
-    saved = personas.add(workspace(), PERSON, name, _split(tools), replace=replace, force=force)
-    say(f"Persona {name} gets {', '.join(saved.tools) or 'no tool'}.")
-
-
-@persona_app.command(name="list")
-def list_personas(*, json: AsJson = False) -> None:
-    """List the personas."""
-    found = personas.list_personas(workspace(), PERSON)
-    if json:
-        show_json(found)
-    elif found:
-        table(["name", "tools"], [(each.name, ", ".join(each.tools)) for each in found])
-    else:
-        note("No personas yet. Add one with `mcp-actions persona add NAME --tools LIST`.")
-
-
-@persona_app.command(name="remove")
-def remove_persona(name: str, /) -> None:
-    """Remove a persona that no server names. Tokens that have it stop working."""
-    personas.remove(workspace(), PERSON, name)
-    say(f"Removed persona {name}.")
-
-
-@project_app.command(name="add")
-def add_project(name: str, path: Path, /) -> None:
-    """Add a project. An agent launched inside its folder belongs to it.
-
-    ```
-    mcp-actions project add shop ~/code/shop
-    ```
-    """
-    folder = path if str(path).startswith("~") else path.absolute()
-    say(f"Project {name} is {projects.add(workspace(), PERSON, name, folder).folder}.")
-
-
-@project_app.command(name="list")
-def list_projects(*, json: AsJson = False) -> None:
-    """List the projects."""
-    found = projects.list_projects(workspace(), PERSON)
-    if json:
-        show_json(found)
-    elif found:
-        table(["name", "path", "mode"], [(p.name, p.path, p.mode or "not set") for p in found])
-    else:
-        note("No projects yet. Add one with `mcp-actions project add NAME PATH`.")
-
-
-@project_app.command(name="remove")
-def remove_project(name: str, /) -> None:
-    """Remove a project that no server names, and its policy. Its folder is not touched."""
-    projects.remove(workspace(), PERSON, name)
-    say(f"Removed project {name}.")
-
-
 def _subject(ws: Workspace, options: CallerOptions, workflows: bool) -> Caller:
     if workflows:
         return Caller(kind="flow")
@@ -264,7 +190,3 @@ def _subject(ws: Workspace, options: CallerOptions, workflows: bool) -> Caller:
 
 def _party(workflows: bool) -> str:
     return "flows" if workflows else "agents"
-
-
-def _split(lists: tuple[str, ...]) -> list[str]:
-    return [word for text in lists for word in text.replace(",", " ").split()]

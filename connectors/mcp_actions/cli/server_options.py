@@ -1,6 +1,7 @@
 """The options of `add` and `edit`, and the registry settings that they stand for."""
 
 import shlex
+import shutil
 import sys
 import tomllib
 from collections.abc import Sequence
@@ -77,6 +78,12 @@ class ServerOptions:
             raise UsageError("Give the program after -- or with --command and --args, not both.")
         if self.url and (program or self.command):
             raise UsageError("A server is a program or a --url, not both.")
+        command = program[0] if program else self.command
+        if command and _holds_its_arguments(command):
+            raise UsageError(
+                "The program and its arguments are in one pair of quotes. Write them after -- "
+                "without the quotes: no shell splits them later."
+            )
         oauth = _given(
             client_id=self.client_id,
             client_secret=self.client_secret,
@@ -87,7 +94,7 @@ class ServerOptions:
             callback_port=self.callback_port,
         )
         settings = _given(
-            command=program[0] if program else self.command,
+            command=command,
             args=list(program[1:]) if program else self._split_args(),
             env=_pairs(self.env, "=", "--env takes NAME=VALUE."),
             cwd=self.cwd,
@@ -110,6 +117,12 @@ class ServerOptions:
             return None if self.args is None else shlex.split(self.args)
         except ValueError as error:
             raise UsageError(f"--args cannot be split into words: {error}.") from None
+
+
+def _holds_its_arguments(command: str) -> bool:
+    """As opposed to a path with a space in it."""
+    first, space, _ = command.partition(" ")
+    return bool(space and shutil.which(first) and not shutil.which(command))
 
 
 def _place(settings: Json, dotted: str, value: object) -> None:

@@ -1,12 +1,22 @@
 """`add`, `list`, `show`, `edit`, `remove`, `enable` and `disable`."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from mcp_actions.caller import PERSON
-from mcp_actions.cli.console import UsageError, note, say, show_json, table, workspace
+from mcp_actions.cli.console import (
+    UsageError,
+    fail,
+    name_unexpected_workspace,
+    note,
+    say,
+    show_json,
+    table,
+    workspace,
+)
 from mcp_actions.cli.options import AsJson
 from mcp_actions.cli.server_options import Repeated, ServerOptions
 from mcp_actions.errors import SignInRequired
@@ -34,10 +44,13 @@ def add(name: Name, /, *program: Program, options: ServerOptions = _NO_OPTIONS) 
         --header 'X-Api-Key: ${secret:crm}'
     ```
     """
+    if sys.argv[-len(program) - 2 :] == ["--", name, *program]:
+        raise UsageError("The server's name goes first: mcp-actions add NAME -- COMMAND [ARG]...")
     settings = options.settings(program)
     if "command" not in settings and "url" not in settings:
         raise UsageError("Say how to reach the server: -- COMMAND [ARG]..., --command or --url.")
     ws = workspace()
+    name_unexpected_workspace(ws)
     saved = servers.add(ws, PERSON, name, settings)
     say(f"Added {name} ({saved.server.availability}).")
     return _follow_up(ws, saved, sync=not options.no_sync)
@@ -68,6 +81,7 @@ def edit(
     if not changes:
         raise UsageError("Name a setting to change.")
     ws = workspace()
+    name_unexpected_workspace(ws)
     saved = servers.edit(ws, PERSON, name, changes)
     say(f"{name}: changed {', '.join(saved.changed)}." if saved.changed else f"{name}: no change.")
     return _follow_up(ws, saved, sync=not options.no_sync)
@@ -104,7 +118,9 @@ def show(name: Name, /, *, as_json: AsJson = False) -> None:
 
 def remove(name: Name, /) -> None:
     """Remove a server with its catalog module, and revoke its sign-in. Its secrets stay."""
-    removed = servers.remove(workspace(), PERSON, name)
+    ws = workspace()
+    name_unexpected_workspace(ws)
+    removed = servers.remove(ws, PERSON, name)
     say(f"Removed {name}{' and its actions' if removed.files else ''}.")
     for text in removed.notes:
         note(text)
@@ -132,6 +148,9 @@ def _follow_up(ws: Workspace, saved: servers.Saved, *, sync: bool) -> int:
         return 0
     for field in pasted.left_empty(saved.server.settings):
         note(f"Warning: {field} is empty. Did the shell fill in a ${{...}}? Use single quotes.")
+    for option in ("--agents", "--no-sync"):
+        if option in saved.server.settings.get("args", ()):
+            note(f"Warning: {option} goes to the program. Options of mcp-actions go before --.")
     if not sync:
         note(f"Run `mcp-actions sync {name}` to generate its actions.")
         return 0
@@ -147,13 +166,14 @@ def _follow_up(ws: Workspace, saved: servers.Saved, *, sync: bool) -> int:
             f"It needs a sign-in. Run `mcp-actions login {name}`, which also generates its actions."
         )
         return 0
-    show_synced(result)
     if result.error:
+        fail(result.error)
         note(
             f"{name} is saved. Mend the cause, with `mcp-actions edit {name}` if it is a setting, "
             f"then run `mcp-actions sync {name}`."
         )
         return 1
+    show_synced(result)
     if result.first:
         say(f"In a flow: from {saved.server.module.replace('.', ' import ')}")
     return 0

@@ -7,11 +7,9 @@ from cyclopts import Parameter
 
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, say, show_json, workspace
-from mcp_actions.cli.options import AsJson, CallerOptions, Flag
+from mcp_actions.cli.options import ANY_AGENT, AsJson, CallerOptions, Flag
 from mcp_actions.operations import importing
 from mcp_actions.operations.client_files import Client
-
-ANY_AGENT = CallerOptions()
 
 
 def import_(

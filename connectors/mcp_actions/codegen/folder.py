@@ -40,6 +40,10 @@ class CatalogFolder:
         """Hold this from reading a pinned listing until `apply` has returned."""
         return locked(self.path)
 
+    def was_interrupted(self) -> bool:
+        """Whether the last `apply` was killed. Hold the lock, or it may be still running."""
+        return (self.root / pinned_file.DRAFTS).exists()
+
     def pin(self, server: str, pinned: Pinned) -> Edits:
         path = self.root / pinned_file.FOLDER / f"{server}.json"
         return _differing({path: pinned_file.dump(pinned)})
@@ -81,13 +85,12 @@ class CatalogFolder:
 
     def apply(self, edits: Edits) -> None:
         """Write every file aside first, so that a full disk changes nothing, then rename them."""
-        drafts = self.path / ".drafts"
-        shutil.rmtree(drafts, ignore_errors=True)  # from a process that was killed
-        if not edits:
-            return
+        drafts = self.root / pinned_file.DRAFTS
         try:
-            drafts.mkdir(parents=True)
+            if drafts.is_symlink():  # it came with a clone, and may lead anywhere
+                drafts.unlink()
             for path, data in edits.items():
+                drafts.mkdir(parents=True, exist_ok=True)
                 if data is not None:
                     path.parent.mkdir(exist_ok=True)
                     _write_draft(drafts / path.name, data, path)
@@ -113,6 +116,7 @@ class CatalogFolder:
 
 
 def _write_draft(draft: Path, data: bytes, replaces: Path) -> None:
+    draft.unlink(missing_ok=True)  # from a process that was killed
     with draft.open("wb") as file:
         file.write(data)
         file.flush()

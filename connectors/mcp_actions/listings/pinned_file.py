@@ -11,6 +11,8 @@ from mcp_actions.files import Json
 from mcp_actions.listings.records import Listing, Names, Pinned
 
 FOLDER = Path("catalog", "_listings")
+DRAFTS = Path("catalog", ".drafts")
+"""Exists from before a change to the catalog until after it, or for good if that was killed."""
 FORMAT = 1
 
 

@@ -15,11 +15,9 @@ from mcp_actions.listings.changes import Change
 from mcp_actions.listings.records import Listing, Pinned
 from mcp_actions.listings.scrubbing import pinnable
 from mcp_actions.operations.catalog_drift import differences, hold_back, report_drift, seen_listing
-from mcp_actions.operations.catalog_files import forget, generate, is_stale, open_folder, save
+from mcp_actions.operations.catalog_files import open_folder, save
 from mcp_actions.registry.server import Server
 from mcp_actions.workspace import Workspace
-
-__all__ = ["Synced", "accept", "forget", "generate", "is_stale", "refresh", "sync"]
 
 PROGRAMS_AT_ONCE = 16  # more would starve each other of the processor until they time out
 

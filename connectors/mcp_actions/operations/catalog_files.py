@@ -31,9 +31,11 @@ def generate(ws: Workspace, caller: Caller, check: bool = False) -> Generated:
     return generated
 
 
-def is_stale(ws: Workspace) -> bool:
-    """Whether `generate` would change a file."""
-    return bool(_survey(ws, check=True)[0])
+def finish_interrupted(ws: Workspace) -> bool:
+    """Complete a change that was killed between two renames. Returns whether a file changed."""
+    folder = open_folder(ws)
+    with folder.lock():
+        return _finish(ws, folder)
 
 
 def forget(ws: Workspace, caller: Caller, name: str) -> list[str]:
@@ -41,6 +43,7 @@ def forget(ws: Workspace, caller: Caller, name: str) -> list[str]:
     caller.require_admin()
     folder = open_folder(ws)
     with folder.lock():
+        _finish(ws, folder)
         others = [server for server in _pinned_servers(ws) if server != name]
         edits = folder.package(others) | folder.removal(name)
         edits |= {path: None for path in ws.listings.folder.glob("*.json") if path.stem == name}
@@ -53,6 +56,7 @@ def forget(ws: Workspace, caller: Caller, name: str) -> list[str]:
 def save(ws: Workspace, server: str, pinned: Pinned) -> Generated:
     """Pin one server's listing, naming what is new in it, and generate. Hold the folder's lock."""
     folder, tools = open_folder(ws), pinned.listing.tools
+    _finish(ws, folder)
     learned = {tool: schema for tool, schema in pinned.learned.items() if tool in tools}
     pinned = Pinned(pinned.listing, choose_names(pinned.listing, pinned.names), learned)
     generation = folder.generate(server, pinned)
@@ -65,6 +69,15 @@ def save(ws: Workspace, server: str, pinned: Pinned) -> Generated:
 
 def open_folder(ws: Workspace) -> CatalogFolder:
     return CatalogFolder(ws.root, ws.home / "generated")
+
+
+def _finish(ws: Workspace, folder: CatalogFolder) -> bool:
+    # From the listings and not the drafts, which a `git pull` since then would have outdated.
+    if not folder.was_interrupted():
+        return False
+    edits, _ = _survey(ws, check=False)
+    folder.apply(edits)
+    return bool(edits)
 
 
 def _survey(ws: Workspace, *, check: bool) -> tuple[Edits, Generated]:

@@ -197,6 +197,7 @@ def _checked(name: str, table: Json) -> Server:
         return parse(Server, {**table, "name": name})
     except InvalidSettings as error:
         problem = re.sub("^this ", "A server ", str(error))
+        problem = re.sub("^name is not", "That is not", problem)
         raise InvalidSettings(f"{problem} Nothing was saved.", field=error.field) from None
 
 
