@@ -12,7 +12,7 @@ from prefect.blocks.system import Secret
 from prefect.cache_policies import INPUTS, NO_CACHE, TASK_SOURCE
 from prefect.runtime import flow_run
 
-from mcp_actions import Action, InvalidArguments, ToolError
+from mcp_actions import Action, InvalidArguments, Result, ToolError
 from tests.support.scripted import tool, wait_until
 
 pytestmark = pytest.mark.usefixtures("in_prefect")
@@ -222,3 +222,13 @@ def test_submitted_arguments_are_sent_as_they_were_then(scripted, connect):
 
     assert reusing() == [{"n": [1]}] * 2
     assert len(upstream[0]["wait_for"]) == 2  # the graph still shows where `by` came from
+
+
+def test_a_result_can_be_a_subflows_parameter(scripted, connect):
+    app = connect(scripted([LABEL]))
+
+    @flow
+    def child(result: Result[dict]):
+        return result.data
+
+    assert flow(lambda: child(app.label(id=1)))() == {"id": 1}

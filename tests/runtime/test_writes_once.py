@@ -266,3 +266,30 @@ def test_a_write_whose_process_died_reaches_the_inbox_without_a_retry(workspace,
             journal.begin(Attempt("run", {"run": 1}), [Write("app", "post", {"text": text})])
     (item,) = json.loads(workspace.cli("inbox", "--json").stdout)
     assert (item["kind"], item["arguments"]) == ("unknown_outcome", {"text": "abandoned"})
+
+
+def test_a_task_retry_waits_for_the_writes_that_it_submitted_before(scripted, connect):
+    server = scripted([tool("post", {"text": "string"}, does={"sleep": 0.3})])
+    app = connect(server)
+
+    @task(retries=1)
+    def wrapper():
+        futures = [app.post.submit(text="a"), *app.post.map(text=["b", "b"])]
+        assert task_run.run_count == 2
+        return [future.result().replayed for future in futures]
+
+    replayed = flow(lambda: wrapper())()
+    assert sorted(texts(server)) == ["a", "b", "b"]
+    assert replayed == [True] * 3
+
+
+def test_a_submitted_write_may_outlive_its_transaction(scripted, connect):
+    app = connect(scripted([tool("post", does={"sleep": 0.3})]))
+
+    @flow
+    def leaving():
+        with transaction():
+            future = app.post.submit()
+        return future.result().replayed
+
+    assert leaving() is False

@@ -20,6 +20,7 @@ from mcp_actions.errors import (
     OutcomeUnknown,
     SignInRequired,
 )
+from mcp_actions.runtime import stragglers
 from mcp_actions.runtime.batch import Batch
 from mcp_actions.runtime.declaration import Declaration
 from mcp_actions.runtime.enclosing import raise_if_cancelled
@@ -65,13 +66,13 @@ class Action(Task[..., Result[T]], Generic[T]):
     def submit(self, *args: Any, **kwargs: Any) -> Any:
         arguments, options = for_later(*self._split(args, kwargs))
         self._require_a_flow("submit", options)
-        return Task.submit(self, **unwalked(arguments), **options)
+        return stragglers.tracked(lambda: Task.submit(self, **unwalked(arguments), **options))
 
     def map(self, *args: Any, **kwargs: Any) -> Any:
         arguments, options = for_later(*self._split(args, kwargs))
         self._require_a_flow("map", options)
         check_mapping(self.declaration, arguments)
-        return Task.map(self, **arguments, **options)
+        return stragglers.tracked(lambda: Task.map(self, **arguments, **options))
 
     async def aio(self, *args: Any, **kwargs: Any) -> Any:
         """The same call for async flows, which leaves their event loop free."""
@@ -117,7 +118,7 @@ class Action(Task[..., Result[T]], Generic[T]):
         return twin
 
     def _batch_task(self, fn: Callable[[Batch], Any], *, isasync: bool) -> Callable[[Batch], Any]:
-        workspace_at(self.declaration.root)
+        self._get_ready()
         if _outside_a_flow({}):
             return fn
         # A name template or cache key is about one call's arguments, which a batch does not have.
@@ -136,8 +137,13 @@ class Action(Task[..., Result[T]], Generic[T]):
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         options = {name: arguments.pop(name) for name in _CALL_OPTIONS if name in arguments}
         self.declaration.check_names(arguments, args)
-        workspace_at(self.declaration.root)
+        self._get_ready()
         return arguments, options
+
+    def _get_ready(self) -> None:
+        """What may take long, done before the task run and its deadline start."""
+        workspace_at(self.declaration.root)
+        stragglers.wait_for_earlier()
 
     def _require_a_flow(self, method: str, options: Mapping[str, Any]) -> None:
         if FlowRunContext.get() is None and not options.get("deferred"):

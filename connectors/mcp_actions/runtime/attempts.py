@@ -13,7 +13,7 @@ from prefect.exceptions import ObjectAlreadyExists, PrefectHTTPStatusError
 
 from mcp_actions.calls.journal import Attempt
 from mcp_actions.errors import StoreUnavailable
-from mcp_actions.runtime import enclosing
+from mcp_actions.runtime import stragglers
 from mcp_actions.store.database import Store
 
 STORE_INPUT = "mcp-actions-store"
@@ -21,7 +21,7 @@ STORE_INPUT = "mcp-actions-store"
 
 async def current_attempt(store: Store) -> Attempt | None:
     """Counts every run around the call, so a retried parent flow or task repeats no write."""
-    tasks = [each.task_run for each in enclosing.task_runs()]
+    tasks = stragglers.task_runs()
     tries = {str(task.id): task.run_count for task in tasks}
     context = FlowRunContext.get()
     if context and (run := context.flow_run):

@@ -67,7 +67,8 @@ def when_undone(forget: Callable[[], None]) -> None:
     """
     chain: list[BaseTransaction] = []
     transaction = get_transaction()
-    while transaction:
+    # One that has ended gives the active one as its parent, which would close a circle.
+    while transaction and not any(transaction is each for each in chain):
         chain.append(transaction)
         transaction = transaction.get_parent()
     in_block = len(chain) > len(list(task_runs()))
