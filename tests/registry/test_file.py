@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from mcp_actions.errors import InvalidSettings
 from mcp_actions.registry import references
+from mcp_actions.registry.base import parse
 from mcp_actions.registry.file import RegistryFile, put
 from mcp_actions.registry.patterns import matches
+from mcp_actions.registry.records import Registry
 
 CLEAN = """# Ours
 [servers.git]  # reads the repository
@@ -134,3 +136,10 @@ def test_an_edit_keeps_the_files_permissions(workspace):
     workspace.registry_path.chmod(0o666)
     workspace.set("retention.log_days", 7)
     assert workspace.registry_path.stat().st_mode & 0o777 == 0o666
+
+
+def test_half_a_character_in_a_key_is_refused_as_a_mistake(workspace):
+    with pytest.raises(InvalidSettings, match="has no setting"):
+        parse(Registry, {"\ud800": 1})
+    with pytest.raises(InvalidSettings, match="not text"):
+        workspace.set("personas.\ud800.tools", [])

@@ -51,7 +51,8 @@ class Record(BaseModel):
     def _refuse_unknown_keys(cls, settings: Any) -> Any:
         for key in settings if isinstance(settings, Mapping) else ():
             if key not in cls.model_fields:
-                hint = did_you_mean(str(key), cls.model_fields)
+                key = str(key).encode(errors="backslashreplace").decode()
+                hint = did_you_mean(key, cls.model_fields)
                 raise PydanticCustomError(
                     "unknown_key", 'has no setting "{key}".{hint}', {"key": key, "hint": hint}
                 )

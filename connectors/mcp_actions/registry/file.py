@@ -50,7 +50,11 @@ class RegistryFile:
                 self._settings(before)
                 _condition.get()()
                 text = edited(self._text(before), change)
-                after = (text.replace("\n", "\r\n") if b"\r\n" in before else text).encode()
+                text = text.replace("\n", "\r\n") if b"\r\n" in before else text
+                try:
+                    after = text.encode()
+                except UnicodeEncodeError:
+                    raise InvalidSettings("A setting holds a character that is not text.") from None
                 registry = self._parse(after)
                 if after == before or self._save(before, after):
                     return registry
