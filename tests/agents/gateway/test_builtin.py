@@ -79,12 +79,13 @@ def test_none_widens_access_or_moves_a_secret_unasked(workspace, scripted, conne
     data(agent.call("update_server", name="crm", timeout=5))
     before = workspace.registry_path.read_text()
 
-    for widening in ({"default": "allow"}, {"tools": {"*": "allow"}}, {"enabled": True}):
+    for widening in ({"default": "allow"}, {"tools": {"*": "allow"}}):
         assert agent.call("update_server", name="crm", **widening)["isError"]
     assert agent.call("create_server", name="new", command="x", agents=True)["isError"]
     assert agent.call("update_settings", policy={"mode": "allow_all"})["isError"]
     assert agent.questions == []
     assert "declined" in text_of(agent.call("update_server", name="crm", args=["other.py"]))
+    assert "declined" in text_of(agent.call("update_server", name="crm", enabled=True))
     assert "declined" in text_of(agent.call("create_server", name="new", **server.entry))
 
     assert workspace.registry_path.read_text() == before

@@ -12,7 +12,7 @@ from mcp_actions.caller import PERSON, Caller
 from mcp_actions.errors import StoreUnavailable
 from mcp_actions.files import write_atomically
 from mcp_actions.operations import exposure
-from tests.support.gateway import Refused, only, text_of
+from tests.support.gateway import Refused, approving, only, text_of
 from tests.support.scripted import tool, wait_until
 
 
@@ -244,3 +244,22 @@ def test_a_database_outage_keeps_the_list_but_no_outdated_rule(
         workspace.set("servers.crm.tools.wipe", "block")
         assert "crm__wipe" not in agent.tools() and agent.call("crm__wipe")["isError"]
     wait_until(lambda: agent.tools().keys() == {"crm__echo"})
+
+
+@only("stdio-legacy")
+def test_a_gateway_of_only_built_in_tools_executes_others_and_fails_plainly(
+    workspace, scripted, connect, tmp_path
+):
+    server = scripted([tool("echo"), tool("wipe")])
+    workspace.add("crm", server, agents=True, default="allow", tools={"wipe": "block"})
+    workspace.set("projects.shop.path", str(tmp_path))
+    workspace.sync()
+    agent = connect(server="actions", caller={"context": "chat"}, answer=approving)
+
+    assert not agent.call("execute_tool", name="mcp__crm__echo").get("isError")
+    assert "blocked" in text_of(agent.call("execute_tool", name="crm__wipe"))
+    assert [call["name"] for call in server.calls()] == ["echo"]
+    half = "\ud83d"
+    assert agent.call("create_skill", name="a", description="", instructions=half)["isError"]
+    assert agent.call("read_project_file", project="shop", path=half)["isError"]
+    assert agent.call("create_server", name="a", command=half)["isError"]

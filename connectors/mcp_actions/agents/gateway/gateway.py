@@ -60,7 +60,7 @@ class Gateway:
         """The calls under way, for each server that this caller has used."""
         self.menus: dict[str | None, Menu] = {}
         """As they stood at most `LOOK_EVERY` ago. They route calls, and never decide them."""
-        self._only = only
+        self._only = None if only == BUILT_IN else only  # its execute_tool runs the others' tools
         self._refresher = refresher
         self._news: dict[str | None, InMemorySubscriptionBus] = {}
         self._offer: tuple[list[Exposure], str | None] = ([], None)

@@ -1,6 +1,6 @@
 """The gateway's own tools, served as the server `actions`.
 
-None of them approves a call, sets a rule or gives a server to agents.
+None of them approves a call, sets a rule or marks a server for agents.
 """
 
 from collections.abc import Awaitable, Callable
@@ -47,11 +47,11 @@ def result(value: Json) -> Json:
 
 def _decide(ws: Workspace, call: Call) -> policy.Decision:
     decision = policy.decide(ws.registry, call.caller, call.server, call.tool, pinned=True)
-    reroutes = call.tool in ("create_server", "update_server") and any(
-        setting in call.arguments for setting in CONNECTION
-    )
-    if decision.rule == "allow" and reroutes:
-        return policy.Decision("ask", "it sets what runs, or where secrets are sent")
+    if decision.rule == "allow" and call.tool in ("create_server", "update_server"):
+        if any(setting in call.arguments for setting in CONNECTION):
+            return policy.Decision("ask", "it sets what runs, or where secrets are sent")
+        if call.arguments.get("enabled"):
+            return policy.Decision("ask", "it lets calls through that are blocked now")
     return decision
 
 
@@ -62,5 +62,5 @@ async def _run(ws: Workspace, call: Call) -> Json:
         raise Blocked(f"Dry run: {call.title} was not called.")
     try:
         return await work.run(ws, call)
-    except OSError as error:
+    except (OSError, UnicodeEncodeError) as error:
         raise SetupError(f"{call.title} failed: {error}.") from error

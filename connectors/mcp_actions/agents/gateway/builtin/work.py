@@ -2,11 +2,10 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
-
-import orjson
 
 from mcp_actions.agents.gateway.refresher import AT_ONCE, list_now
 from mcp_actions.agents.launch.exports import export
@@ -36,7 +35,7 @@ async def run(ws: Workspace, call: Call) -> Json:
         answer = await work(ws, caller, **call.arguments)
     else:
         answer = await asyncio.to_thread(work, ws, caller, **call.arguments)
-    plain: Json = orjson.loads(orjson.dumps(answer))  # operations give dataclasses
+    plain: Json = json.loads(json.dumps(answer, default=asdict))  # operations give dataclasses
     return plain
 
 
@@ -67,9 +66,6 @@ def _create_server(ws: Workspace, caller: Caller, name: str, **given: Any) -> Js
 
 
 def _update_server(ws: Workspace, caller: Caller, name: str, **given: Any) -> Json:
-    server = ws.registry.server(name)
-    if given.get("enabled") and server.agents and not server.enabled:
-        raise Blocked(f"Agents would get {name}, so a person must run `mcp-actions enable {name}`.")
     return _saved(servers.edit(ws, caller, name, given))
 
 
