@@ -18,6 +18,7 @@ from mcp.types import INVALID_REQUEST, PARSE_ERROR
 
 from mcp_actions import limits
 from mcp_actions.agents.gateway.conversation import Conversation
+from mcp_actions.agents.gateway.garbage import collect_rarely
 from mcp_actions.agents.gateway.gateway import Gateway
 from mcp_actions.agents.gateway.refresher import Refresher
 from mcp_actions.agents.gateway.turn import Context
@@ -54,6 +55,7 @@ async def serve(
         finally:
             streams.under_way -= awaited
 
+    collect_rarely()
     announcing = asyncio.create_task(conversation.announce(dispatcher))
     try:
         await dispatcher.run(answer, _never_called, lambda method, params: True)
