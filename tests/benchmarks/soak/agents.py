@@ -12,6 +12,8 @@ from tests.support.gateway import Refused, text_of
 THINK = 0.8  # seconds between calls, on average
 TOOLS = ["read", "slow_read", "post", "slow_post"] * 4 + ["keep", "recall"]
 SESSIONLESS = "new_web"
+# While the database is down, a notification gets no 202.
+_TOKEN_REFUSED = suppress(AssertionError)
 # An agent gets an error's text, not its code.
 KINDS = {
     UNKNOWN: "may have happened",
@@ -33,7 +35,8 @@ def work(name, party, connect, servers, seed, outcomes, stopping):
         began, mark = time.time(), f"{party}/{name}/{number}"
         try:
             if chance.random() < 0.02:
-                agent = connect(agent)
+                with _TOKEN_REFUSED:
+                    agent = connect(agent)
             if tool.startswith("slow") and not agent.modern and chance.random() < 0.05:
                 verdict = _give_up(agent, f"{server}__{tool}", mark)
             else:
@@ -48,7 +51,7 @@ def work(name, party, connect, servers, seed, outcomes, stopping):
 def _give_up(agent, tool, mark):
     number, _ = agent.start("tools/call", name=tool, arguments={"mark": mark})
     time.sleep(0.1)
-    with suppress(AssertionError):  # while the database is down, no token is accepted
+    with _TOKEN_REFUSED:
         agent.cancel(number)
     return (CANCELLED,)
 
