@@ -236,6 +236,14 @@ def test_a_form_that_is_shown_again_holds_no_token_and_loses_none(forms, site):
         assert (list(filled.args), filled.env) == (entry["args"], {"API_KEY": tokens[2]})
 
 
+def test_the_doctor_stops_reporting_what_was_just_mended(forms, workspace):
+    assert "All is well" in forms.open("/doctor").text
+    workspace.add("a", {"command": "true", "env": {"KEY": "${secret:absent}"}})
+    assert "secret set absent" in forms.open("/doctor").text
+    forms.submit(forms.open("/secrets"), {"name": "absent", "value": "here at last"})
+    assert "secret set absent" not in forms.open("/doctor").text
+
+
 def test_a_failed_test_says_what_went_wrong(forms, workspace, scripted):
     workspace.add("a", scripted(stderr="no such database", exit_at_start=3))
     assert "no such database" in forms.press("/servers/a/test").text

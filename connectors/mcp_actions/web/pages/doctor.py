@@ -1,6 +1,7 @@
 """The findings of `doctor`."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
@@ -24,7 +25,7 @@ class Report:
 @router.get("")
 def show_findings(visit: Visiting) -> Response:
     report: Report | None = getattr(visit.request.app.state, "report", None)
-    if report is None or time.time() - report.checked_at > FRESH_FOR:
+    if report is None or report.checked_at < _outdated_before(visit):
         report = _check(visit)
     return visit.page(
         "doctor.html",
@@ -37,12 +38,20 @@ def show_findings(visit: Visiting) -> Response:
 
 @router.post("")
 def check_again(visit: Visiting) -> Response:
-    _check(visit)
-    return visit.go("/doctor")
+    return visit.go("/doctor")  # any post outdates the report
+
+
+def _outdated_before(visit: Visit) -> float:
+    """Whoever has just mended something must not be told that it is still broken."""
+    moments: list[float] = [time.time() - FRESH_FOR, visit.request.app.state.changed_at]
+    with suppress(OSError):  # the checks say what is wrong with it
+        moments.append(visit.ws.registry_file.path.stat().st_mtime)
+    return max(moments)
 
 
 def _check(visit: Visit) -> Report:
+    started = time.time()
     findings = doctor.examine(visit.ws, visit.caller)
     findings.sort(key=lambda finding: _WORST_FIRST.index(finding.level))
-    report = visit.request.app.state.report = Report(findings, time.time())
+    report = visit.request.app.state.report = Report(findings, started)
     return report
