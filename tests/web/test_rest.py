@@ -104,6 +104,7 @@ def test_a_project_inherits_the_global_policy_until_it_has_its_own(api, tmp_path
     api.post("/api/projects", json={"name": "shop", "path": str(tmp_path)})
     assert api.get(path).json() == everywhere | {"inherited": True}
     assert api.put(path, json=own).json() == own | {"inherited": False}
+    assert api.put(path, json=api.get(path).json()).json() == own | {"inherited": False}
     assert error_of(api.put(path, json={"mode": "some"})) == (422, "invalid_settings")
     api.delete(path)
     assert api.get(path).json() == everywhere | {"inherited": True}

@@ -90,6 +90,7 @@ def read_project_policy(ws: Ws, caller: Who, id: str) -> ProjectPolicy:
 
 @router.put("/projects/{id}/tool-policy")
 def update_project_policy(ws: Ws, caller: Who, id: str, policy: PolicyBody) -> ProjectPolicy:
+    policy.pop("inherited", None)  # so that what GET answers can be sent back
     _set(ws, caller, parse(Policy, policy), project=id)
     return read_project_policy(ws, caller, id)
 
