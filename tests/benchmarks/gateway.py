@@ -79,7 +79,8 @@ def supergateway(folder, *options):
     preload = folder / "loopback.cjs"
     preload.write_text(ON_LOOPBACK)
     program = tools / "node_modules/supergateway/dist/index.js"
-    return [tools / "node/bin/node", "--require", preload, program, "--logLevel", "none", *options]
+    node = tools / "node/bin/node", "--no-warnings", "--require", preload
+    return [*node, program, "--logLevel", "none", *options]
 
 
 def on_pipes(stack, workspace, command):

@@ -1,10 +1,14 @@
+import asyncio
 import logging
 
+import psutil
 import pytest
 
+from mcp_actions import loop
 from mcp_actions.errors import OutcomeUnknown, ServerUnavailable, SignInRequired
+from mcp_actions.upstream.clients import MOST_IDLE
 from tests.support.processes import free_port
-from tests.support.scripted import tool
+from tests.support.scripted import tool, wait_until
 
 both_transports = pytest.mark.parametrize("transport", ["http", "sse"])
 
@@ -91,6 +95,35 @@ def test_calls_reuse_their_socket(scripted, connect, answers):
     for _ in range(20):
         crm.call("echo")
     assert len({call["port"] for call in server.received("tools/call")}) < 10
+
+
+async def all_at_once(crm, name, count):
+    return await asyncio.gather(*(crm.request(name, {"n": n}) for n in range(count)))
+
+
+def test_crowd_gets_its_own_answers_and_leaves_few_sockets_open(scripted, connect):
+    server = scripted([tool("echo")], "http", era="modern")
+    crm = connect(server)
+    answers = loop.run(all_at_once(crm, "echo", 200))
+    assert [answer["structuredContent"] for answer in answers] == [{"n": n} for n in range(200)]
+
+    def sockets():
+        ours = psutil.Process().net_connections()
+        return [each for each in ours if each.raddr and each.raddr.port == server.port]
+
+    wait_until(lambda: len(sockets()) <= MOST_IDLE)
+
+
+def test_cookie_of_a_load_balancer_is_sent_on_every_socket(scripted, connect):
+    sticky = {"status": 403, "headers": {"Set-Cookie": "node=7"}}
+    server = scripted([tool("first", does=sticky), tool("echo")], "http")
+    crm = connect(server)
+    with pytest.raises(ServerUnavailable):
+        crm.call("first")
+    loop.run(all_at_once(crm, "echo", 10))
+    assert [call["headers"]["cookie"] for call in server.received("tools/call")[1:]] == [
+        "node=7"
+    ] * 10
 
 
 def test_url_alone_finds_the_old_transport_unless_it_is_pinned(scripted, connect):

@@ -27,6 +27,7 @@ def test_relaying_changes_no_value(value, indent):
 
 def test_number_too_large_for_a_float_does_not_turn_into_null():
     assert wire.encode(wire.decode(b"[1e999]")) == b"[Infinity]"
+    assert wire.encode(wire.decode(b'{"a":[{"b":-1e999}]}')) == b'{"a":[{"b":-Infinity}]}'
 
 
 @pytest.mark.parametrize(

@@ -35,10 +35,12 @@ def serve(
     allow_host
         A name under which this server is reached, such as the proxy's. Can be repeated.
     """
+    from mcp_actions.agents.gateway.garbage import collect_rarely
     from mcp_actions.web.server import serving
 
     ws = console.workspace()
     with serving(ws, host, port, mcp_http=mcp_http, search=search, hosts=allow_host) as running:
+        collect_rarely()
         console.note(f"Serving {ws.root} at {running.url}")
         if mcp_http:
             console.note(

@@ -15,6 +15,7 @@ CONNECT_WAIT = 10.0
 # A request that crosses the server's closing of an idle socket has an unknown outcome. Common
 # servers wait 2 s or more, so we stop using the socket first.
 KEEP_ALIVE = 1.5
+MOST_IDLE = 64
 
 
 class Clients:
@@ -38,13 +39,14 @@ class Clients:
         )
         self._idle = deque([(time.monotonic(), self._new())])
 
-    async def borrow(self) -> httpx2.AsyncClient:
-        while len(self._idle) > 1 and time.monotonic() - self._idle[0][0] > KEEP_ALIVE:
-            await self._idle.popleft()[1].aclose()
+    def borrow(self) -> httpx2.AsyncClient:
         return self._idle.pop()[1] if self._idle else self._new()
 
-    def give_back(self, client: httpx2.AsyncClient) -> None:
-        self._idle.append((time.monotonic(), client))
+    async def give_back(self, client: httpx2.AsyncClient) -> None:
+        idle, now = self._idle, time.monotonic()
+        idle.append((now, client))
+        while idle and (len(idle) > MOST_IDLE or now - idle[0][0] > KEEP_ALIVE):
+            await idle.popleft()[1].aclose()
 
     async def close(self) -> None:
         """For when all have been given back."""

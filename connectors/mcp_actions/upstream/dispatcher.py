@@ -1,20 +1,23 @@
-"""The SDK's dispatcher, with a cheaper way to wait for an answer.
+"""The SDK's dispatcher, on asyncio's own futures and tasks.
 
-For each request, its own `send_raw_request` builds a pair of streams, a cancel scope and a clock,
-which cost as much as all the rest of a call. Matching answers to requests, progress and the end
-of the connection stay with the SDK. This leans on its private names, hence the narrow version pin.
+For each request it would build anyio streams, cancel scopes and task handles, which cost as much
+as all the rest of a call. Routing, progress, errors and the end of the connection stay with the
+SDK. This leans on its private names, hence the narrow range of versions in pyproject.toml.
 """
 
 import asyncio
+from collections.abc import Callable
 from typing import Any, cast
 
 from mcp import ConnectionClosedError
+from mcp.shared.dispatcher import OnNotifyIntercept, OnRequest
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher, _Failure, _Outcome, _Pending
 from mcp.shared.message import ClientMessageMetadata
 from mcp.types import CONNECTION_CLOSED, JSONRPCRequest
 
 from mcp_actions.files import Json
 from mcp_actions.upstream.exchange import OnProgress
+from mcp_actions.upstream.link import Link
 
 
 class _Slot(asyncio.Future[_Outcome]):
@@ -26,6 +29,19 @@ class _Slot(asyncio.Future[_Outcome]):
 
 
 class Dispatcher(JSONRPCDispatcher[Any]):
+    def __init__(self, link: Link) -> None:
+        super().__init__(link, link, inline_methods=frozenset({"initialize"}))
+        self._handlers: set[asyncio.Task[None]] = set()
+
+    async def serve(self, on_request: OnRequest, on_notification: OnNotifyIntercept) -> None:
+        """Until the link ends. `on_notification` hears each one in order, and returns True."""
+        try:
+            await self.run(on_request, _never_called, on_notification)
+        finally:
+            for handler in self._handlers:
+                handler.cancel()
+            await asyncio.gather(*self._handlers, return_exceptions=True)
+
     async def request(
         self,
         method: str,
@@ -59,3 +75,12 @@ class Dispatcher(JSONRPCDispatcher[Any]):
         if isinstance(outcome, _Failure):
             raise outcome.error_type.from_error_data(outcome.error)
         return outcome
+
+    def _spawn(self, fn: Callable[..., Any], *args: object, sender_ctx: object) -> None:
+        handler = asyncio.create_task(fn(*args))
+        self._handlers.add(handler)
+        handler.add_done_callback(self._handlers.discard)
+
+
+async def _never_called(*_: object) -> None:
+    """For notifications that were not taken already, of which there are none."""

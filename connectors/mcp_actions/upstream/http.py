@@ -146,7 +146,7 @@ class HttpLink(Link):
         extensions: dict[str, Any] = {SERVER_URL_EXTENSION: self._url}
         if exchange:
             extensions["trace"] = _tracing(exchange)
-        client = await self._clients.borrow()
+        client = self._clients.borrow()
         try:
             async with stream_within_origin(
                 client, method, url, headers=headers, content=body, extensions=extensions
@@ -166,7 +166,7 @@ class HttpLink(Link):
         except Exception as error:  # a reset while connecting is an AttributeError in anyio
             raise LinkFailure(f"dropped the connection ({type(error).__name__}).") from None
         finally:
-            self._clients.give_back(client)
+            await self._clients.give_back(client)
 
     def _is_awaited(self, message: JSONRPCMessage) -> bool:
         """Requests are, and the end of the handshake, which no request may overtake."""

@@ -63,11 +63,9 @@ class Session:
         self._answers = answers
         self._on_notification = on_notification
         self._exchanges: dict[Exchange, None] = {}
-        self._dispatcher = Dispatcher(link, link)
+        self._dispatcher = Dispatcher(link)
         self.handshake = Handshake(self._dispatcher, ANSWERING if answers else {})
-        self.running = asyncio.create_task(
-            self._dispatcher.run(self._answer, _never_called, self._hear)
-        )
+        self.running = asyncio.create_task(self._dispatcher.serve(self._answer, self._hear))
 
     async def open(self, *, probe: bool) -> None:
         await asyncio.sleep(0)  # lets the dispatcher start
@@ -171,10 +169,6 @@ class Session:
         if not method.startswith(_PLUMBING):
             self._on_notification(method, dict(params or {}))
         return True
-
-
-async def _never_called(*_: object) -> None:
-    """`Session._hear` takes every notification first, in order and without a task."""
 
 
 def _mirrored(request: Request) -> dict[str, str]:

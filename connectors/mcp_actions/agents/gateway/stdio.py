@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import Any
 
 from mcp.shared.dispatcher import as_request_id
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.shared.message import SessionMessage
 from mcp.types import INVALID_REQUEST, PARSE_ERROR
 
@@ -26,6 +25,7 @@ from mcp_actions.caller import Caller
 from mcp_actions.errors import InvalidArguments
 from mcp_actions.files import Json
 from mcp_actions.upstream import wire
+from mcp_actions.upstream.dispatcher import Dispatcher
 from mcp_actions.upstream.lines import LineReader, LineWriter
 from mcp_actions.upstream.link import Link, to_bytes, to_messages
 from mcp_actions.workspace import Workspace
@@ -43,9 +43,7 @@ async def serve(
     conversation = Conversation(gateway, only)
     streams = _StandardStreams()
     await streams.open()
-    dispatcher: JSONRPCDispatcher[Any] = JSONRPCDispatcher(
-        streams, streams, inline_methods=frozenset({"initialize"})
-    )
+    dispatcher = Dispatcher(streams)
 
     async def answer(context: Context, method: str, params: Any) -> Json:
         awaited = method != "subscriptions/listen"
@@ -58,17 +56,14 @@ async def serve(
     collect_rarely()
     announcing = asyncio.create_task(conversation.announce(dispatcher))
     try:
-        await dispatcher.run(answer, _never_called, lambda method, params: True)
+        # The dispatcher acts on cancellations itself, and no other notification matters here.
+        await dispatcher.serve(answer, lambda method, params: True)
     finally:
         announcing.cancel()
         await asyncio.gather(streams.close(), refresher.close(), gateway.close())
     if streams.overflowed:
         most = limits.MESSAGE_BYTES // limits.MIB
         raise InvalidArguments(f"The agent sent a message over the limit of {most} MiB.")
-
-
-async def _never_called(*_: object) -> None:
-    """The dispatcher acts on cancellations itself, and no other notification matters here."""
 
 
 class _StandardStreams(Link):
