@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from mcp_actions import policy
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mcp_actions.listings.listings import Listings
     from mcp_actions.listings.records import Tool
     from mcp_actions.registry.file import RegistryFile
+    from mcp_actions.registry.records import Registry
     from mcp_actions.registry.server import Server
     from mcp_actions.store.call_log import CallLog
     from mcp_actions.upstream.pool import Pool
@@ -53,6 +54,7 @@ class Calls:
         self._log = log
         self._journal = journal
         self._paces: dict[str, Pace] = {}
+        self._rules: tuple[Registry, Callable[..., policy.Decision]] | None = None
 
     async def call(self, call: Call) -> Answer:
         """Make a tool call. A result with `isError` is an answer like any other."""
@@ -114,9 +116,8 @@ class Calls:
         registry = self._registry_file.current()
         server = registry.server(call.server)
         pinned = self.tool(call.server, call.tool)
-        decision = policy.decide(
-            registry, call.caller, call.server, call.tool, pinned=pinned is not None
-        )
+        decide = self._decider(registry)
+        decision = decide(call.caller, call.server, call.tool, pinned=pinned is not None)
         if entry:
             entry.decision = decision.rule
         if decision.rule == "block":
@@ -130,6 +131,13 @@ class Calls:
                 typos_only=call.caller.kind == "agent",  # an agent has no way to insist
             )
         return server, tool, decision
+
+    def _decider(self, registry: Registry) -> Callable[..., policy.Decision]:
+        """`policy.decide`, which remembers its answers until the registry changes."""
+        rules = self._rules
+        if rules is None or rules[0] is not registry:
+            rules = self._rules = registry, lru_cache(1024)(partial(policy.decide, registry))
+        return rules[1]
 
     async def _deliver(
         self, call: Call, server: Server, tool: Tool | None, decision: policy.Decision
