@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from shlex import join
 
@@ -87,20 +88,28 @@ def on_pipes(stack, workspace, command):
     return stack.enter_context(closing(StdioClient(command, workspace.environment()))).greet()
 
 
+def faster_of(peers, jobs, each):
+    if len(peers) == 1:
+        return next(iter(peers))
+    trial = medians(*(jobs[name] for name in peers), rounds=3, each=max(each // 30, 1))
+    return min(zip(trial, peers, strict=True))[1]
+
+
 def compare_calls(setting, ours, peers, without=()):
     for what, (called, arguments, each) in CALLS.items():
         if called in without:
             continue
         params = {"name": called, "arguments": arguments}
-        jobs = [
-            lambda c=client, p=params: c.request("tools/call", **p)
-            for client in (ours, *peers.values())
-        ]
-        medians(*jobs, rounds=1, each=each)  # long enough for a JIT
-        our_time, *times = medians(*jobs, rounds=3 if each == 1 else 7, each=each)
+        jobs = {
+            name: partial(client.request, "tools/call", **params)
+            for name, client in {"ours": ours, **peers}.items()
+        }
+        peer = faster_of(peers, jobs, each)
+        if each > 1:
+            medians(jobs["ours"], jobs[peer], rounds=1, each=each)  # long enough for a JIT
+        times = medians(jobs["ours"], jobs[peer], rounds=3 if each == 1 else 7, each=each)
         name = f"Gateway on {setting}: {what}"
-        best = min(zip(times, peers, strict=True))
-        yield Figure(name, our_time, *best, at_least=HIGHER_TARGETS.get(name, TARGET))
+        yield Figure(name, *times, peer, at_least=HIGHER_TARGETS.get(name, TARGET))
 
 
 def on_stdio(workspace, server):

@@ -152,7 +152,7 @@ class Scripted:
             pass
         else:
             body = result if isinstance(result, bytes) else self.finish(result)
-            link.send(head + b',"result":' + body + b"}", last=True)
+            link.send(b'%b,"result":%b}' % (head, body), last=True)
 
     def finish(self, result):
         modern = self.script["era"] == "modern"
@@ -343,7 +343,7 @@ class Stdout:
 
     def send(self, data, last=False):
         with self.lock:
-            sys.stdout.buffer.write(data + b"\n")
+            sys.stdout.buffer.writelines((data, b"\n"))
             sys.stdout.buffer.flush()
 
     def flood(self, data):

@@ -130,7 +130,7 @@ def _envelope_of(line: bytearray) -> Any:
     head, _, rest = line.partition(b'"params"')
     tail = rest.rstrip().removesuffix(b"}").rpartition(b"}")[2]
     with suppress(ValueError):
-        return wire.decode(b'%b"params":null%b}' % (head, tail))
+        return wire.decode(head + b'"params":null' + tail + b"}")
     return None
 
 
