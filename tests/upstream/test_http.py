@@ -6,7 +6,6 @@ import pytest
 
 from mcp_actions import loop
 from mcp_actions.errors import OutcomeUnknown, ServerUnavailable, SignInRequired
-from mcp_actions.upstream.clients import MOST_IDLE
 from tests.support.processes import free_port
 from tests.support.scripted import tool, wait_until
 
@@ -101,7 +100,7 @@ async def all_at_once(crm, name, count):
     return await asyncio.gather(*(crm.request(name, {"n": n}) for n in range(count)))
 
 
-def test_crowd_gets_its_own_answers_and_leaves_few_sockets_open(scripted, connect):
+def test_crowd_gets_its_own_answers_and_leaves_no_sockets_open(scripted, connect):
     server = scripted([tool("echo")], "http", era="modern")
     crm = connect(server)
     answers = loop.run(all_at_once(crm, "echo", 200))
@@ -111,7 +110,8 @@ def test_crowd_gets_its_own_answers_and_leaves_few_sockets_open(scripted, connec
         ours = psutil.Process().net_connections()
         return [each for each in ours if each.raddr and each.raddr.port == server.port]
 
-    wait_until(lambda: len(sockets()) <= MOST_IDLE)
+    wait_until(lambda: not sockets())
+    assert crm.data("echo") == {}
 
 
 def test_cookie_of_a_load_balancer_is_sent_on_every_socket(scripted, connect):

@@ -1,5 +1,7 @@
 """The HTTP clients of one connection: one for each request under way."""
 
+import asyncio
+import contextvars
 import logging
 import time
 from collections import deque
@@ -15,7 +17,6 @@ CONNECT_WAIT = 10.0
 # A request that crosses the server's closing of an idle socket has an unknown outcome. Common
 # servers wait 2 s or more, so we stop using the socket first.
 KEEP_ALIVE = 1.5
-MOST_IDLE = 64
 
 
 class Clients:
@@ -38,20 +39,31 @@ class Clients:
             limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE),
         )
         self._idle = deque([(time.monotonic(), self._new())])
+        self._tidying: asyncio.Task[None] | None = None
 
     def borrow(self) -> httpx2.AsyncClient:
         return self._idle.pop()[1] if self._idle else self._new()
 
-    async def give_back(self, client: httpx2.AsyncClient) -> None:
-        idle, now = self._idle, time.monotonic()
-        idle.append((now, client))
-        while idle and (len(idle) > MOST_IDLE or now - idle[0][0] > KEEP_ALIVE):
-            await idle.popleft()[1].aclose()
+    def give_back(self, client: httpx2.AsyncClient) -> None:
+        self._idle.append((time.monotonic(), client))
+        if self._tidying is None or self._tidying.done():
+            # In an empty context, or it would keep this caller's flow run alive.
+            self._tidying = asyncio.create_task(self._tidy(), context=contextvars.Context())
 
     async def close(self) -> None:
         """For when all have been given back."""
+        if self._tidying:
+            self._tidying.cancel()
+        await self._close_idle(since=time.monotonic())
+
+    async def _tidy(self) -> None:
         while self._idle:
-            await self._idle.pop()[1].aclose()
+            await asyncio.sleep(KEEP_ALIVE)
+            await self._close_idle(since=time.monotonic() - KEEP_ALIVE)
+
+    async def _close_idle(self, *, since: float) -> None:
+        while self._idle and self._idle[0][0] <= since:
+            await self._idle.popleft()[1].aclose()
 
 
 def _mask_record(record: logging.LogRecord) -> bool:

@@ -166,7 +166,7 @@ class HttpLink(Link):
         except Exception as error:  # a reset while connecting is an AttributeError in anyio
             raise LinkFailure(f"dropped the connection ({type(error).__name__}).") from None
         finally:
-            await self._clients.give_back(client)
+            self._clients.give_back(client)
 
     def _is_awaited(self, message: JSONRPCMessage) -> bool:
         """Requests are, and the end of the handshake, which no request may overtake."""
