@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("flows", "gateway", "commands", "oauth", "dashboard")
+BENCHMARKS = ("flows", "growth", "gateway", "commands", "oauth", "dashboard")
 
 failed = False
 for name in sys.argv[1:] or BENCHMARKS:
