@@ -33,7 +33,8 @@ def test_every_way_to_call_is_a_named_task_run(scripted, connect, prefect_api):
 
     @flow
     async def later():
-        return await asyncio.gather(app.label.aio(id=5), app.label.aio(id=6))
+        mapping = app.label.map(id=[7])
+        return [*await asyncio.gather(app.label.aio(id=5), app.label.aio(id=6)), *mapping.result()]
 
     @flow
     def ways():
@@ -45,7 +46,7 @@ def test_every_way_to_call_is_a_named_task_run(scripted, connect, prefect_api):
     run, answers = ways()
     both = ["a", "b"]
     assert answers == [{"id": 1}, {"id": 2}, {"id": 3, "labels": both}, {"id": 4, "labels": both}]
-    assert [each.data for each in asyncio.run(later())] == [{"id": 5}, {"id": 6}]
+    assert [each.data for each in asyncio.run(later())] == [{"id": 5}, {"id": 6}, {"id": 7}]
 
     def names():
         query = {"flow_runs": {"id": {"any_": [run]}}}

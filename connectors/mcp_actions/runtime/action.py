@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, Unpack, cast
 
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
-from prefect.context import FlowRunContext, TaskRunContext
+from prefect.context import FlowRunContext, SyncClientContext, TaskRunContext
 from prefect.tasks import Task, TaskOptions
 from typing_extensions import TypeVar
 
@@ -72,7 +72,9 @@ class Action(Task[..., Result[T]], Generic[T]):
         arguments, options = for_later(*self._split(args, kwargs))
         self._require_a_flow("map", options)
         check_mapping(self.declaration, arguments)
-        return stragglers.tracked(lambda: Task.map(self, **arguments, **options))
+        # An async flow has no such client, and each task run would spend 40 ms on making its own.
+        with SyncClientContext.get_or_create():
+            return stragglers.tracked(lambda: Task.map(self, **arguments, **options))
 
     async def aio(self, *args: Any, **kwargs: Any) -> Any:
         """The same call for async flows, which leaves their event loop free."""
