@@ -92,7 +92,8 @@ def test_forked_child_gets_its_own_server_and_both_exit_cleanly_f14(scripted, wo
     server = scripted([tool("set", does={"set": True}), tool("get", does={"get": True})])
     workspace.add("crm", server)
     done = workspace.python(
-        CLIENT + "call('set', n=1)\nif os.fork(): os.wait()\nprint(call('get'), flush=True)"
+        CLIENT + "call('set', n=1)\nif os.fork(): os.wait()\nprint(call('get'), flush=True)",
+        env={"PYTHONWARNINGS": "ignore:This process"},  # Python's own, on a fork with threads
     )
     assert (done.stdout, done.stderr) == ("{}\n{'n': 1}\n", "")
     assert [is_gone(start["pid"]) for start in server.events("start")] == [True, True]
