@@ -6,7 +6,7 @@ import pytest
 from mcp_actions.caller import PERSON, Caller
 from mcp_actions.errors import Blocked, InvalidSettings, NameInUse, NotFound
 from mcp_actions.listings.records import Listing, Tool
-from mcp_actions.operations import exposure, personas, policies, projects
+from mcp_actions.operations import exposure, modes, personas, policies, projects
 from mcp_actions.operations.rule_checks import idle_rules
 from tests.support.scripted import tool
 
@@ -46,7 +46,7 @@ def test_a_rule_that_matches_no_tool_is_refused_with_a_suggestion(workspace, ws)
     assert 'Did you mean "search"?' in done.stderr
     assert workspace.registry_path.read_text() == before
     with pytest.raises(InvalidSettings, match='Did you mean "mcp__slack__post"'):
-        policies.set_mode(ws, PERSON, "allow_all", denied=["post"])
+        modes.set_mode(ws, PERSON, "allow_all", denied=["post"])
     with pytest.raises(InvalidSettings, match='Did you mean "mcp__slack__search"'):
         personas.add(ws, PERSON, "reader", ["mcp__slak__search"])
     with pytest.raises(NotFound, match='Did you mean "search"'):
@@ -118,14 +118,14 @@ def test_modes_are_set_and_unset_without_touching_each_other(workspace, ws):
     workspace.cli("project", "add", "shop", ".")
     workspace.cli("policy", "mode", "deny_all", "--context", "chat")
     workspace.cli("policy", "mode", "custom", "--project", "shop", "--allowed", "*search,*post")
-    policies.set_mode(ws, PERSON, "allow_all", denied=["*post"])
+    modes.set_mode(ws, PERSON, "allow_all", denied=["*post"])
 
     said = workspace.cli("policy", "explain", "slack", "secrets").stdout
     assert said.startswith("block: projects.shop.policy.mode is custom")
-    policies.set_mode(ws, PERSON, None)
-    policies.set_mode(ws, PERSON, None, project="shop")
-    modes = json.loads(workspace.cli("policy", "mode", "--json").stdout)
-    assert {m["place"]: m["mode"] for m in modes if m["mode"]} == {"policy.chat": "deny_all"}
+    modes.set_mode(ws, PERSON, None)
+    modes.set_mode(ws, PERSON, None, project="shop")
+    shown = json.loads(workspace.cli("policy", "mode", "--json").stdout)
+    assert {m["place"]: m["mode"] for m in shown if m["mode"]} == {"policy.chat": "deny_all"}
 
 
 def test_rules_that_hold_for_nothing_are_found(workspace, ws):
@@ -193,7 +193,7 @@ def test_only_an_admin_changes_rules(ws):
         lambda: policies.unset_rule(ws, AGENT, "slack", "post"),
         lambda: policies.set_default(ws, AGENT, "slack", "allow"),
         lambda: policies.allow_read_only(ws, AGENT, "slack"),
-        lambda: policies.set_mode(ws, AGENT, "allow_all"),
+        lambda: modes.set_mode(ws, AGENT, "allow_all"),
         lambda: personas.add(ws, AGENT, "p", ["*"]),
         lambda: personas.remove(ws, AGENT, "p"),
         lambda: projects.add(ws, AGENT, "p", "."),

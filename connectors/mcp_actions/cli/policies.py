@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 from mcp_actions.caller import PERSON, Caller, Context
 from mcp_actions.cli.console import UsageError, note, say, show_json, table, workspace
 from mcp_actions.cli.options import ANY_AGENT, AsJson, CallerOptions, Flag, Force, split_lists
-from mcp_actions.operations import exposure, policies, projects
+from mcp_actions.operations import exposure, modes, policies, projects
 from mcp_actions.registry.base import Rule
 from mcp_actions.workspace import Workspace
 
@@ -103,7 +103,7 @@ def mode(
     if mode == "deny_all" and denied:
         raise UsageError("deny_all ignores --denied. Use the mode custom.")
     if mode is not None:
-        policies.set_mode(
+        modes.set_mode(
             ws,
             PERSON,
             None if mode == "unset" else mode,
@@ -114,15 +114,15 @@ def mode(
             force=force,
         )
     if mode or context or project:
-        modes = [policies.get_mode(ws, PERSON, context=context, project=project)]
+        shown = [modes.get_mode(ws, PERSON, context=context, project=project)]
     else:
-        modes = policies.list_modes(ws, PERSON)
+        shown = modes.list_modes(ws, PERSON)
     if json:
-        show_json(modes)
+        show_json(shown)
         return
     table(
         ["policy", "mode", "allowed", "denied"],
-        [(m.place, m.mode or "not set", ", ".join(m.allowed), ", ".join(m.denied)) for m in modes],
+        [(m.place, m.mode or "not set", ", ".join(m.allowed), ", ".join(m.denied)) for m in shown],
     )
 
 

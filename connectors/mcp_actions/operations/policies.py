@@ -1,19 +1,17 @@
-"""Setting a server's rules, and the modes of the workspace, a context or a project."""
+"""A server's rules: allow, ask or block, for agents and for workflows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
 
-from mcp_actions.caller import Caller, Context
+from mcp_actions.caller import Caller
 from mcp_actions.errors import InvalidSettings, NotFound, did_you_mean
 from mcp_actions.operations.exposure import pinned_tools
-from mcp_actions.operations.rule_checks import known_tools, require_matches
+from mcp_actions.operations.rule_checks import known_tools
 from mcp_actions.policy import rule_name
 from mcp_actions.policy.decisions import deciding_key
-from mcp_actions.registry.base import Rule, parse
+from mcp_actions.registry.base import Rule
 from mcp_actions.registry.file import Document, put
 from mcp_actions.registry.patterns import matches
-from mcp_actions.registry.records import Policy, Registry
+from mcp_actions.registry.records import Registry
 from mcp_actions.registry.server import BUILT_IN, Server
 from mcp_actions.workspace import Workspace
 
@@ -34,18 +32,6 @@ class ReadOnlyAllowed:
     allowed: tuple[str, ...]
     left: tuple[str, ...]
     """Read-only tools that a rule blocks, or whose name would act as a pattern."""
-
-
-@dataclass(frozen=True)
-class Mode:
-    """One policy. Without a `mode` it is not set, and the next one in line holds."""
-
-    place: str
-    mode: str | None
-    allowed: tuple[str, ...]
-    denied: tuple[str, ...]
-    context: str | None = None
-    project: str | None = None
 
 
 def set_rule(
@@ -118,74 +104,6 @@ def allow_read_only(
     allowed = tuple(name for name in marked if not must_leave(name))
     _put_rules(ws, server, workflows, ["tools"], dict.fromkeys(allowed, "allow"))
     return ReadOnlyAllowed(allowed, tuple(filter(must_leave, marked)))
-
-
-def list_modes(ws: Workspace, caller: Caller) -> list[Mode]:
-    """The global policy, each context's and each project's, set or not."""
-    return [
-        get_mode(ws, caller),
-        *(get_mode(ws, caller, context=context) for context in get_args(Context)),
-        *(get_mode(ws, caller, project=project) for project in ws.registry.projects),
-    ]
-
-
-def get_mode(
-    ws: Workspace, caller: Caller, *, context: Context | None = None, project: str | None = None
-) -> Mode:
-    """The policy of a context or of a project; with neither, the global one."""
-    registry = ws.registry
-    place = _place(registry, context, project)
-    if project is not None:
-        found = registry.project(project).policy
-    else:
-        found = getattr(registry.policy, context) if context else registry.policy
-    found = found or parse(Policy, {})
-    return Mode(".".join(place), found.mode, found.allowed, found.denied, context, project)
-
-
-def set_mode(
-    ws: Workspace,
-    caller: Caller,
-    mode: str | None,
-    *,
-    allowed: Sequence[str] = (),
-    denied: Sequence[str] = (),
-    context: Context | None = None,
-    project: str | None = None,
-    force: bool = False,
-) -> Mode:
-    """Replace one policy whole, or unset it with `None`.
-
-    A new pattern that matches no tool is refused, unless forced.
-    """
-    caller.require_admin()
-    place = _place(ws.registry, context, project)
-    wanted = parse(Policy, {"mode": mode, "allowed": allowed, "denied": denied})
-    if not force:
-        before = get_mode(ws, caller, context=context, project=project)
-        require_matches(ws, [p for p in wanted.allowed if p not in before.allowed], "allowed")
-        require_matches(ws, [p for p in wanted.denied if p not in before.denied], "denied")
-
-    def change(document: Document) -> None:
-        if wanted.mode is None and (context or project):
-            put(document, place, None)
-            return
-        for key in Policy.model_fields:  # one by one: [policy] also holds the contexts
-            put(document, [*place, key], getattr(wanted, key) or None)
-
-    ws.registry_file.edit(change)
-    return get_mode(ws, caller, context=context, project=project)
-
-
-def _place(registry: Registry, context: Context | None, project: str | None) -> list[str]:
-    if project is None:
-        if context is not None and context not in get_args(Context):
-            raise NotFound(f'There is no context "{context}". Use session, chat or http.')
-        return ["policy", context] if context else ["policy"]
-    if context is not None:
-        raise InvalidSettings("A policy is for a context or for a project, not both.")
-    registry.project(project)
-    return ["projects", project, "policy"]
 
 
 def _server(ws: Workspace, name: str) -> Server:

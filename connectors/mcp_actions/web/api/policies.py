@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from mcp_actions.caller import Caller
 from mcp_actions.files import Json
-from mcp_actions.operations import personas, policies, projects
+from mcp_actions.operations import modes, personas, projects
 from mcp_actions.registry.base import Text, parse
 from mcp_actions.registry.records import Persona, Policy
 from mcp_actions.web.access import Who, Ws
@@ -51,7 +51,7 @@ def read_tool_policies(ws: Ws, caller: Who) -> ToolPolicies:
     return ToolPolicies.model_validate(
         {
             mode.context or "global": {key: getattr(mode, key) for key in Policy.model_fields}
-            for mode in policies.list_modes(ws, caller)
+            for mode in modes.list_modes(ws, caller)
             if mode.mode and not mode.project
         }
     )
@@ -83,8 +83,8 @@ def delete_project(ws: Ws, caller: Who, id: str) -> None:
 @router.get("/projects/{id}/tool-policy")
 def read_project_policy(ws: Ws, caller: Who, id: str) -> ProjectPolicy:
     """The project's own policy, or else the global one. A project's id is its name."""
-    own = policies.get_mode(ws, caller, project=id)
-    found = own if own.mode else policies.get_mode(ws, caller)
+    own = modes.get_mode(ws, caller, project=id)
+    found = own if own.mode else modes.get_mode(ws, caller)
     return ProjectPolicy(found.mode, found.allowed, found.denied, inherited=found is not own)
 
 
@@ -118,4 +118,4 @@ def delete_persona(ws: Ws, caller: Who, name: str) -> None:
 
 def _set(ws: Workspace, caller: Caller, policy: Policy | None, **place: Any) -> None:
     # Forced: a script may well set its rules before it adds the servers.
-    policies.set_mode(ws, caller, **dict(policy or Policy()), **place, force=True)
+    modes.set_mode(ws, caller, **dict(policy or Policy()), **place, force=True)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from mcp_actions.caller import Caller, Context
 from mcp_actions.errors import SetupError
 from mcp_actions.files import Json
-from mcp_actions.operations import exposure, personas, policies, projects
+from mcp_actions.operations import exposure, modes, personas, projects
 from mcp_actions.registry.server import BUILT_IN
 from mcp_actions.web.forms import changes
 from mcp_actions.web.forms.agent import agent_of
@@ -24,7 +24,7 @@ def list_policies(visit: Visiting) -> Response:
     return visit.page(
         "policies.html",
         "policies",
-        modes=policies.list_modes(ws, caller),
+        modes=modes.list_modes(ws, caller),
         personas=personas.list_personas(ws, caller),
         projects=projects.list_projects(ws, caller),
     )
@@ -67,7 +67,7 @@ def save_mode(
 
     try:
         with visit.ws.registry_file.provided(unchanged):
-            policies.set_mode(
+            modes.set_mode(
                 visit.ws,
                 visit.caller,
                 mode,
@@ -138,7 +138,7 @@ def remove_project(visit: Visiting, name: str) -> Response:
 
 
 def _mode(visit: Visit, context: Context | None, project: str | None) -> Json:
-    found = policies.get_mode(visit.ws, visit.caller, context=context, project=project)
+    found = modes.get_mode(visit.ws, visit.caller, context=context, project=project)
     return {"mode": found.mode, "allowed": list(found.allowed), "denied": list(found.denied)}
 
 
