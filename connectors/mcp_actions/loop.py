@@ -77,8 +77,11 @@ def run(coroutine: Coroutine[Any, Any, T], *, check: Callable[[], None] | None =
     Whatever interrupts the wait, an error from `check` included, cancels the coroutine.
     """
     job = Job(coroutine)
+    done = threading.Lock()  # the cheapest way to wake a thread
+    done.acquire()
+    job.future.add_done_callback(lambda _: done.release())
     try:
-        while not futures.wait([job.future], WAIT_SLICE).done:
+        while not done.acquire(timeout=WAIT_SLICE):
             if check:
                 check()
     except BaseException:

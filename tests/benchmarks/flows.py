@@ -22,12 +22,12 @@ async def compare(jobs, rounds, each):
     """Median milliseconds per run of each job. A job may return an awaitable."""
 
     async def timed(job, count):
-        await asyncio.to_thread(settle)
         gc.collect()
         started = time.perf_counter()
         for _ in range(count):
             if asyncio.iscoroutine(outcome := job()):
                 await outcome
+        await asyncio.to_thread(settle)  # a job pays for shipping its own events
         return (time.perf_counter() - started) * 1000 / count
 
     times = [[await timed(job, each if turn else 1) for job in jobs] for turn in range(rounds + 1)]

@@ -113,6 +113,19 @@ def test_options_keep_the_action_and_its_own_cache(scripted, connect):
     assert [call["name"] for call in server.calls()] == ["a", "b", "a"]
 
 
+def test_states_hooks_and_name_templates_see_the_result(scripted, connect):
+    seen = []
+
+    def hook(_task, run, state):
+        seen.append((run.name, state.result().data))
+
+    label = connect(scripted([LABEL])).label.with_options(on_completion=[hook])
+    named = label.with_options(task_run_name="label {id} {by}")
+    state = flow(lambda: [named(id=1), {"state": label(id=2, return_state=True)}])()[1]["state"]
+    assert state.result().data == {"id": 2}
+    assert seen[0] == ("label 1 UNSET", {"id": 1})
+
+
 def test_progress_reaches_the_task_log(scripted, connect, caplog):
     app = connect(scripted([tool("work", does={"progress": 3})]))
     with caplog.at_level(logging.INFO, "prefect.task_runs"):

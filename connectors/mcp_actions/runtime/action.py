@@ -2,13 +2,13 @@
 
 import asyncio
 import warnings
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any, Generic, Self, Unpack, cast
 
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
-from prefect.context import FlowRunContext, SyncClientContext, TaskRunContext
+from prefect.context import FlowRunContext, SyncClientContext
 from prefect.tasks import Task, TaskOptions
 from typing_extensions import TypeVar
 
@@ -20,7 +20,7 @@ from mcp_actions.errors import (
     OutcomeUnknown,
     SignInRequired,
 )
-from mcp_actions.runtime import stragglers
+from mcp_actions.runtime import stragglers, task_functions
 from mcp_actions.runtime.batch import Batch
 from mcp_actions.runtime.declaration import Declaration
 from mcp_actions.runtime.enclosing import raise_if_cancelled
@@ -30,7 +30,6 @@ from mcp_actions.runtime.result import Result
 from mcp_actions.runtime.workspaces import workspace_at
 
 T = TypeVar("T", default=Any)
-F = TypeVar("F", bound=Callable[..., Any])
 
 _CALL_OPTIONS = ("wait_for", "return_state", "deferred")
 _FINAL = (InvalidArguments, OutcomeUnknown, SignInRequired, Blocked)
@@ -61,7 +60,8 @@ class Action(Task[..., Result[T]], Generic[T]):
         if _outside_a_flow(options):
             calling = call_once(self.declaration, arguments, self.timeout_seconds)
             return loop.run(calling, check=raise_if_cancelled)
-        return Task.__call__(self, **unwalked(arguments), **options)
+        call = task_functions.blocking(self.declaration, self.fn)
+        return _run(self._twin(call), arguments, options)
 
     def submit(self, *args: Any, **kwargs: Any) -> Any:
         arguments, options = for_later(*self._split(args, kwargs))
@@ -81,8 +81,8 @@ class Action(Task[..., Result[T]], Generic[T]):
         arguments, options = self._split(args, kwargs)
         if _outside_a_flow(options):
             return await loop.wait(call_once(self.declaration, arguments, self.timeout_seconds))
-        call = _async_function(self.declaration)
-        return await self._twin(call, isasync=True)(**unwalked(arguments), **options)
+        call = task_functions.awaiting(self.declaration)
+        return await _run(self._twin(call, isasync=True), arguments, options)
 
     def batch(
         self, items: Iterable[Mapping[str, Any]], *, concurrency: int = 16
@@ -92,14 +92,14 @@ class Action(Task[..., Result[T]], Generic[T]):
         Every item is checked before any is sent. If some fail, `BatchError` carries every result
         and failure, and a retry sends only what is missing.
         """
-        run = self._batch_task(_run_batch, isasync=False)
+        run = self._batch_task(task_functions.run_batch, isasync=False)
         return cast(Batch, run(Batch(self.declaration, items, concurrency))).results
 
     async def aio_batch(
         self, items: Iterable[Mapping[str, Any]], *, concurrency: int = 16
     ) -> list[Result[T]]:
         """`batch` for async flows."""
-        run = self._batch_task(_await_batch, isasync=True)
+        run = self._batch_task(task_functions.await_batch, isasync=True)
         return cast(Batch, await run(Batch(self.declaration, items, concurrency))).results
 
     def with_options(self, **options: Unpack[TaskOptions]) -> Self:  # type: ignore[override]
@@ -155,13 +155,8 @@ class Action(Task[..., Result[T]], Generic[T]):
 
 
 def _task_for(declaration: Declaration) -> Task[..., Any]:
-    def call(**arguments: Any) -> Result[Any]:
-        workspace_at(declaration.root)  # in a process pool, this is its first use
-        calling = call_once(declaration, arguments, _task_timeout(declaration))
-        return loop.run(calling, check=raise_if_cancelled)
-
     return Task(
-        _posing_as(declaration, call),
+        task_functions.plain(declaration),
         name=f"{declaration.server}.{declaration.function.__name__}",
         cache_policy=NO_CACHE,  # or result persistence would swallow the second of two equal calls
         retries=0,  # the call path retries what is safe; a default meant for all tasks must not
@@ -169,36 +164,15 @@ def _task_for(declaration: Declaration) -> Task[..., Any]:
     )
 
 
-def _async_function(declaration: Declaration) -> Callable[..., Awaitable[Result[Any]]]:
-    async def call(**arguments: Any) -> Result[Any]:
-        return await loop.wait(call_once(declaration, arguments, _task_timeout(declaration)))
+def _run(task: Task[..., Any], arguments: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
+    # Late, as in Prefect itself: they would add 40 ms to importing a catalog.
+    from prefect.task_engine import run_task
+    from prefect.utilities.visualization import get_task_viz_tracker
 
-    return _posing_as(declaration, call)
-
-
-def _posing_as(declaration: Declaration, call: F) -> F:
-    call.__signature__ = declaration.signature  # type: ignore[attr-defined]
-    call.__name__ = call.__qualname__ = declaration.function.__name__
-    call.__doc__ = declaration.function.__doc__
-    return call
-
-
-def _run_batch(batch: Batch) -> Batch:
-    return loop.run(batch.run(), check=raise_if_cancelled)
-
-
-async def _await_batch(batch: Batch) -> Batch:
-    return await loop.wait(batch.run())
-
-
-def _task_timeout(declaration: Declaration) -> float | None:
-    """Just inside the task's `timeout_seconds`, so the error can say what became of the call."""
-    context = TaskRunContext.get()
-    if context is None or not context.task.timeout_seconds:
-        return None
-    ours = getattr(context.task, "declaration", None) is declaration
-    seconds = context.task.timeout_seconds
-    return seconds - min(0.1, seconds / 10) if ours else None
+    if options or task.task_run_name or task.cache_policy != NO_CACHE or get_task_viz_tracker():
+        return task(**unwalked(arguments), **options)
+    # Calling the task would add every omitted parameter, for Prefect to walk twice.
+    return run_task(task, parameters=unwalked(arguments))
 
 
 def _worth_retrying(task: Any, _run: object, state: State[Any]) -> bool:
