@@ -10,6 +10,7 @@ from sqlalchemy import Engine, event, select
 
 from mcp_actions import loop
 from mcp_actions.caller import PERSON
+from mcp_actions.calls.records import Call
 from mcp_actions.credentials.masking import mask
 from mcp_actions.credentials.oauth.bearer import RECHECK_AFTER
 from mcp_actions.errors import KeyUnavailable, ServerUnavailable, SignInRequired, StoreUnavailable
@@ -46,6 +47,19 @@ def test_a_token_is_renewed_in_the_middle_of_a_run(crm, skip_ahead, transport, e
 
     assert len(set(crm.server.tokens())) == len(crm.server.calls()) == 3
     assert len(crm.provider.refreshes()) == 2
+
+
+def test_a_newer_token_that_has_ended_too_is_no_rejection(crm, monkeypatch):
+    monkeypatch.setattr("mcp_actions.credentials.oauth.bearer.RECHECK_AFTER", 600)
+    crm = crm()
+    crm.sign_in()
+    crm.call()
+    crm.provider.end_access_tokens()
+    loop.run(crm.workspace.open().calls.call(Call("crm", "post", {}, PERSON)))
+    crm.provider.end_access_tokens()
+
+    crm.call()
+    assert (len(crm.server.calls()), crm.state().status) == (3, "signed_in")
 
 
 def test_calls_side_by_side_share_one_refresh(crm):
@@ -159,7 +173,7 @@ def test_a_server_that_refuses_new_tokens_is_not_asked_for_ever(crm):
     crm.server.refuse_all = True
     with pytest.raises(SignInRequired, match="also refused a new access token"):
         crm.call()
-    assert (len(crm.provider.refreshes()), crm.state().status) == (1, "failed")
+    assert (len(crm.provider.refreshes()), crm.state().status) == (2, "failed")
 
     crm.server.refuse_all = False
     crm.call()

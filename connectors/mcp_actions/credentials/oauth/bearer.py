@@ -56,9 +56,14 @@ class Bearer(httpx2.Auth):
         if response.status_code in (401, 403) and (challenge := await _challenge(response)):
             if request.method == "GET" and "mcp-session-id" in request.headers and not sent:
                 return  # only the optional stream of notifications is closed to strangers
-            await self._replace(sent, challenge)
-            response = yield self._signed(request)
-            if challenge := await _challenge(response):
+            # Twice, because the first may be another process's token, which has ended as well.
+            for _ in range(1 if challenge.insufficient_scope else 2):
+                await self._replace(sent, challenge)
+                sent = self._tokens
+                response = yield self._signed(request)
+                if not (challenge := await _challenge(response)):
+                    break
+            else:
                 await asyncio.to_thread(self._give_up, challenge)
         if _disproves(before, request) and response.is_success:
             with suppress(StoreUnavailable):  # the request has run, so nothing may fail it now
