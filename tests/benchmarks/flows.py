@@ -55,7 +55,7 @@ def contests(app, peer):
     upload = {"10,000-row argument": lambda: app.upload(rows=TABLE)}
     return [
         (lambda: peer("small", {"text": "x"}), small, 7, 40, 1),
-        (lambda: peer("rows", {}), {"5,000 typed rows": lambda: app.rows().data.rows}, 5, 2, 1),
+        (lambda: peer("rows", {}), {"5,000 typed rows": lambda: app.rows().data.rows}, 5, 8, 1),
         (lambda: peer("huge", {}), {"20 MB text": lambda: app.huge().text}, 3, 1, 1),
         (lambda: peer("image", {}), {"4 MB image": lambda: app.image().content}, 3, 2, 1),
         (

@@ -1,6 +1,8 @@
 """What an action returns."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any, ClassVar, Generic, cast
@@ -71,7 +73,9 @@ class Result(Generic[T]):
         if self._wrapped and isinstance(data, dict) and "result" in data:
             data = data["result"]
         try:
-            return cast(M, _adapter(model).validate_python(data, strict=strict))  # type: ignore[arg-type]
+            adapter = _adapter(model)  # type: ignore[arg-type]
+            with _no_collection():
+                return cast(M, adapter.validate_python(data, strict=strict))
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             place = ".".join(map(str, first["loc"]))
@@ -122,6 +126,18 @@ class Result(Generic[T]):
     def __repr__(self) -> str:
         # No content: Prefect and debuggers show this, and an answer may be large or private.
         return f"<Result of {self._source}{', replayed' if self.replayed else ''}>"
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Thousands of new models set off full collections, of 100 ms and more with Prefect loaded."""
+    if pausing := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pausing:
+            gc.enable()
 
 
 def _with_integers(data: Any) -> Any:
