@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from mcp_actions.credentials import echoes, masking
+
 pytest_plugins = [
     "tests.support.scripted",
     "tests.support.workspaces",
@@ -56,3 +58,17 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("user") / "home"
     monkeypatch.setenv("MCP_ACTIONS_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_seen(monkeypatch):
+    """A process remembers secrets for good, and one test's would garble another's messages."""
+    monkeypatch.setattr(masking, "_forms", ())
+    for known in (
+        masking._lasting,
+        masking._passing,
+        echoes._lasting,
+        echoes._tokens,
+        echoes._sought,
+    ):
+        known.clear()

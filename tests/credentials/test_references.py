@@ -14,13 +14,6 @@ from mcp_actions.registry.server import Server
 values = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=4)
 
 
-@pytest.fixture(autouse=True)
-def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(masking, "_lasting", {})
-    monkeypatch.setattr(masking, "_passing", {})
-    monkeypatch.setattr(masking, "_forms", ())
-
-
 @pytest.fixture
 def ws(workspace):
     return workspace.open()
