@@ -4,11 +4,11 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-import httpx
 import pytest
 import yaml
 
 from tests.support.authorization import sign_in
+from tests.support.prefect_server import api_at
 from tests.support.runs import attempt, new_run
 from tests.support.scripted import tool, wait_until
 
@@ -54,7 +54,7 @@ def test_two_workers_share_a_sign_in_and_the_schedule_refreshes(
         *PREFECT, "--no-prompt", "deploy", "--all", "--prefect-file", "deployments/prefect.yaml"
     )
 
-    api = httpx.Client(base_url=prefect_api)
+    api = api_at(prefect_api)
     # Or a refresh that is due every five seconds would always come first.
     api.patch("/work_pools/mcp-actions/queues/default", json={"priority": 9}).raise_for_status()
     for worker in ("one", "two"):

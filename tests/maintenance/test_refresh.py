@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-import httpx
 import pytest
 
 from mcp_actions.errors import ServerUnavailable, StoreUnavailable
+from tests.support.prefect_server import api_at
 from tests.support.scripted import tool, wait_until
 
 ENTRY_POINT = Path(__file__).parents[2] / "flows/maintenance.py"
@@ -51,7 +51,7 @@ def test_a_refresh_reports_by_artifact_event_and_inbox_f5_f6(
     assert "[breaking] a: the tool is gone (used at flows/digest.py:3)" in item.detail
 
     run = {"flow_run_id": {"any_": [str(state.state_details.flow_run_id)]}}
-    [artifact] = httpx.post(f"{prefect_api}/artifacts/filter", json={"artifacts": run}).json()
+    [artifact] = api_at(prefect_api).post("/artifacts/filter", json={"artifacts": run}).json()
     assert (
         "**Held** (breaking): `a: the tool is gone`, used at `flows/digest.py:3`"
         in artifact["data"]
@@ -60,7 +60,7 @@ def test_a_refresh_reports_by_artifact_event_and_inbox_f5_f6(
 
     def events():
         query = {"filter": {"event": {"prefix": ["mcp-actions.listing."]}}}
-        found = httpx.post(f"{prefect_api}/events/filter", json=query).json()["events"]
+        found = api_at(prefect_api).post("/events/filter", json=query).json()["events"]
         by_server = {event["resource"]["mcp-actions.server"]: event for event in found}
         return by_server.keys() >= {"grew", "broke", "down"} and by_server
 

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 
-import httpx
 import pytest
 from prefect import flow, task, unmapped
 from prefect.blocks.system import Secret
@@ -13,6 +12,7 @@ from prefect.cache_policies import INPUTS, NO_CACHE, TASK_SOURCE
 from prefect.runtime import flow_run
 
 from mcp_actions import Action, InvalidArguments, Result, ToolError
+from tests.support.prefect_server import api_at
 from tests.support.scripted import tool, wait_until
 
 pytestmark = pytest.mark.usefixtures("in_prefect")
@@ -50,7 +50,7 @@ def test_every_way_to_call_is_a_named_task_run(scripted, connect, prefect_api):
 
     def names():
         query = {"flow_runs": {"id": {"any_": [run]}}}
-        runs = httpx.post(f"{prefect_api}/task_runs/filter", json=query).json()
+        runs = api_at(prefect_api).post("/task_runs/filter", json=query).json()
         return [each["name"] for each in runs if each["name"].startswith("app.label-")]
 
     wait_until(lambda: len(names()) == 4, 60)
@@ -144,7 +144,7 @@ def test_a_failure_emits_an_event_without_the_secret(scripted, connect, prefect_
 
     query = {"filter": {"resource": {"id": ["mcp-actions.tool.eventful.fail"]}}}
     (event,) = wait_until(
-        lambda: httpx.post(f"{prefect_api}/events/filter", json=query).json()["events"], 60
+        lambda: api_at(prefect_api).post("/events/filter", json=query).json()["events"], 60
     )
     assert event["event"] == "mcp-actions.call.failed"
     assert event["payload"] == {"code": "tool_error", "message": str(caught.value)}

@@ -11,6 +11,13 @@ import httpx
 import pytest
 
 
+def api_at(url):
+    """Prefect's own HTTP client, which waits out the 503 of a busy SQLite."""
+    from prefect.client.base import PrefectHttpxSyncClient
+
+    return PrefectHttpxSyncClient(base_url=url, timeout=60)
+
+
 @contextmanager
 def running_prefect(folder, *options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
