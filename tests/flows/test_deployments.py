@@ -77,7 +77,7 @@ def test_two_workers_share_a_sign_in_and_the_schedule_refreshes(
             command = [*PREFECT, "worker", "start", "--pool", "mcp-actions", "--limit", "1"]
             command += [f"--work-queue={queue}" for queue in queues]
             process = workers.enter_context(subprocess.Popen(command, cwd=folder, env=env))
-            workers.callback(process.terminate)
+            workers.callback(process.kill)  # a worker can outlast SIGTERM
 
         wait_until(lambda: len(chat.calls()) == 2, 200)
         inbox = workspace.open().inbox
