@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -48,6 +48,13 @@ class Store:
 
         return describe(locate(self._url, self.file))
 
+    @property
+    def sqlite_file(self) -> Path | None:
+        """The file in use, or None with PostgreSQL. Opens the database."""
+        with _forks.held_off():
+            database = self._open()
+        return Path(database.location) if database.is_sqlite else None
+
     def exists(self) -> bool:
         """False if nothing can have been stored yet. Loads and creates nothing."""
         return self._url is not None or self.file.exists()
@@ -65,6 +72,15 @@ class Store:
     def read(self) -> AbstractContextManager[Connection]:
         """A connection for queries. It never waits for a writer."""
         return self._connect(writing=False)
+
+    @contextmanager
+    def apart(self) -> Iterator[Connection]:
+        """A PostgreSQL connection to keep for long: it holds up neither the pool nor a fork."""
+        with ExitStack() as stack:
+            with _forks.held_off():
+                connection = stack.enter_context(self._open().connect(writing=False))
+                connection.detach()
+            yield connection
 
     def rows(self, table: str, **equal: str) -> list[dict[str, Any]]:
         """Rows of text and numbers, for a command that must start quickly.

@@ -59,20 +59,26 @@ def lock(connection: Connection, name: str) -> None:
         connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
 
 
+def is_locked(connection: Connection, name: str) -> bool:
+    """In PostgreSQL: whether another transaction has taken `lock` for this name."""
+    shared = func.pg_try_advisory_xact_lock_shared(func.hashtextextended(name, 0))
+    return not connection.scalar(select(shared))
+
+
 class Database:
     def __init__(self, url: URL) -> None:
         self.location = describe(url)
-        self._is_sqlite = url.drivername == "sqlite"
+        self.is_sqlite = url.drivername == "sqlite"
         try:
             with self._reporting():
-                self.engine = _sqlite(Path(self.location)) if self._is_sqlite else _postgres(url)
+                self.engine = _sqlite(Path(self.location)) if self.is_sqlite else _postgres(url)
         except SetupError as error:
             raise StoreUnavailable(str(error)) from None
 
     @contextmanager
     def connect(self, *, writing: bool) -> Iterator[Connection]:
         with self._reporting(), self.engine.connect() as connection:
-            if writing and self._is_sqlite:
+            if writing and self.is_sqlite:
                 # A transaction that starts as a reader fails, without waiting, when it writes.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -88,7 +94,7 @@ class Database:
             reason = str(cause).partition("\n")[0].rstrip(".")  # later lines quote rows
             advice = (
                 "Check the file, its folder's permissions and the free disk space."
-                if self._is_sqlite
+                if self.is_sqlite
                 else f"Check that PostgreSQL is running and that {URL_VARIABLE} is right."
             )
             raise StoreUnavailable(

@@ -3,17 +3,19 @@
 import asyncio
 import os
 import pty
+import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent import futures
+from contextlib import contextmanager
 
 import pytest
 from mcp import Client, StdioServerParameters
 
 from mcp_actions import loop
 from mcp_actions.errors import SignInRequired
+from mcp_actions.store import presence
 from tests.support.authorization import BROWSER, login
 from tests.support.scripted import wait_until
 
@@ -47,8 +49,6 @@ for process in workers:
     process.join()
 print([process.exitcode for process in workers].count(0))
 """
-
-LEASE = 75  # seconds; with a poll each second, the 76 that docs/sign-in.md promises
 
 
 def start(workspace, code, **options):
@@ -93,38 +93,79 @@ print(type(job.future.exception()).__name__, flush=True)
     assert len(crm.provider.refreshes()) == 1
 
 
-@pytest.mark.parametrize("spent", [False, True], ids=["never arrived", "already spent"])
-def test_after_kill_9_of_the_refresher_the_wait_is_bounded(
-    workspace, crm, postgres_url, monkeypatch, spent
-):
-    monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", postgres_url)
-    crm = crm()
+@contextmanager
+def refreshing(workspace, crm):
+    """Another process, whose refresh has reached the provider and is held there."""
     crm.sign_in_expired()
     crm.provider.may_answer.clear()
     with start(workspace, f"{PRELUDE}\nloop.run(call())") as refresher:
-        wait_until(crm.provider.refreshes)
-        refresher.kill()
-    if spent:
-        issued = len(crm.provider.issued)
-        crm.provider.may_answer.set()
-        wait_until(lambda: len(crm.provider.issued) > issued)
-    else:
+        try:
+            wait_until(crm.provider.refreshes)
+            yield refresher
+        finally:
+            refresher.kill()
+
+
+def test_after_kill_9_of_the_refresher_one_of_a_crowd_takes_over_f18(
+    workspace, crm, each_database, home, monkeypatch
+):
+    monkeypatch.setenv("MCP_ACTIONS_KEY", "shared by all workers, through their secrets")
+    crm = crm()
+    with refreshing(workspace, crm):
         crm.provider.may_answer = threading.Event()  # the first request stays held for good
         crm.provider.may_answer.set()
 
-    waiting = loop.Job(crm.request())
-    assert not futures.wait([waiting.future], 1).done
-    assert len(crm.provider.refreshes()) == 1
-    now = time.time
-    monkeypatch.setattr(time, "time", lambda: now() + LEASE)
-
-    if spent:
-        assert isinstance(waiting.future.exception(20), SignInRequired)
-        crm.sign_in()
-    else:
-        waiting.future.result(20)
-    crm.call()
+    size = 16 if each_database == "postgres" else 8
+    done = workspace.python(CROWD, size)  # each call has the default timeout
+    assert done.stdout == f"{size}\n", done.stderr
     assert len(crm.provider.refreshes()) == 2
+    assert not list(home.glob(".store.sqlite3.*.lock"))
+
+
+def test_a_refresh_token_that_a_killed_process_spent_takes_a_new_sign_in(workspace, crm):
+    crm = crm()
+    with refreshing(workspace, crm):
+        issued = len(crm.provider.issued)
+    crm.provider.may_answer.set()
+    wait_until(lambda: len(crm.provider.issued) > issued)
+
+    with pytest.raises(SignInRequired):
+        crm.call()
+    crm.sign_in()
+    crm.call()
+
+
+def test_a_stopped_refresher_is_waited_for_f18(workspace, crm, each_database, monkeypatch):
+    monkeypatch.setattr(presence, "COMEBACK", 0)
+    crm = crm()
+    with refreshing(workspace, crm) as refresher:
+        refresher.send_signal(signal.SIGSTOP)
+        waiting = loop.Job(crm.request())
+        assert not futures.wait([waiting.future], 2).done
+        refresher.send_signal(signal.SIGCONT)
+        crm.provider.may_answer.set()
+        waiting.future.result()
+    assert len(crm.provider.refreshes()) == 1
+
+
+def test_a_refresher_that_lost_its_connections_is_waited_for_f18(
+    workspace, crm, postgres_url, monkeypatch
+):
+    import psycopg
+
+    monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", postgres_url)
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    crm = crm()
+    with refreshing(workspace, crm) as refresher, psycopg.connect(postgres_url) as admin:
+        refresher.send_signal(signal.SIGSTOP)
+        admin.execute(f"SELECT pg_terminate_backend(pid, 10000) {others}")
+        waiting = loop.Job(crm.request())
+        assert not futures.wait([waiting.future], 0.5).done
+        refresher.send_signal(signal.SIGCONT)
+        assert not futures.wait([waiting.future], presence.COMEBACK + 2).done
+        crm.provider.may_answer.set()
+        waiting.future.result()
+    assert len(crm.provider.refreshes()) == 1
 
 
 def test_the_gateway_names_the_command_for_a_revoked_grant_f20(workspace, crm):

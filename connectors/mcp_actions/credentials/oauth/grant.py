@@ -49,9 +49,10 @@ class Grant:
         try:
             auth = await self._auth(seen)
             if not (challenge and challenge.insufficient_scope):
-                await auth.get_access_token(
-                    rejected_token=refused.access_token if refused else None
-                )
+                with self._store.renewing():
+                    await auth.get_access_token(
+                        rejected_token=refused.access_token if refused else None
+                    )
             tokens = await auth.get_tokens()
         except OAuthError as error:
             raise failures.not_a_refusal(error, self._name) or self._standing.rejected(
@@ -66,7 +67,7 @@ class Grant:
         return tokens
 
     async def sign_in_unattended(self) -> None:
-        with self._signing_in():
+        with self._signing_in(), self._store.renewing():
             auth = await self._auth(self._standing.read())
             self._record_machine(await auth.refresh())
 

@@ -1,16 +1,21 @@
 """The SDK's `OAuthStore`, in our database and sealed by the vault."""
 
 import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from mcp.client.oauth import StoreKey
 
 from mcp_actions.credentials import masking
 from mcp_actions.credentials.oauth.standing import digest, entry_of
 from mcp_actions.credentials.vault import Vault
+from mcp_actions.errors import KeyUnavailable
 from mcp_actions.files import Json
 from mcp_actions.registry.server import Server
 from mcp_actions.store import grants
 from mcp_actions.store.database import Store
+from mcp_actions.store.presence import Presence
 
 _CREDENTIALS = (
     "access_token",
@@ -27,6 +32,9 @@ class SealedStore:
     """One server's part of the store. Its coroutines block: they only ever run in an errand.
 
     A value that the key does not open is an error, never a missing value to write over.
+
+    The SDK keeps a lease inside the tokens that it is renewing, and others wait 75 s for it to
+    lapse. Here a lease also ends with the process that took it.
     """
 
     def __init__(self, store: Store, vault: Vault, server: Server) -> None:
@@ -34,10 +42,28 @@ class SealedStore:
         self._vault = vault
         self._name = server.name
         self._entry = entry_of(server)
+        self._presence = Presence(store)
+        self._lease: str | None = None
+        self._held = ExitStack()
+
+    @contextmanager
+    def renewing(self) -> Iterator[None]:
+        """Goes round whatever may renew tokens, so that no sign of life is left behind."""
+        with self._held:
+            yield
 
     async def get(self, key: StoreKey, /) -> str | None:
         row = grants.get(self._store, str(key))
-        return self._open(row) if row else None
+        if row is None:
+            return None
+        value = self._open(row)
+        lease = _lease_in(key, value)
+        if lease is None or lease == self._lease or not self._presence.has_left(lease):
+            return value
+        freed = json.dumps({**json.loads(value), "lock": None})
+        ttl = row.expires_at and row.expires_at - time.time()
+        grants.swap(self._store, row, self._seal(row.key, freed), ttl)
+        return await self.get(key)
 
     async def compare_and_set(
         self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
@@ -45,6 +71,11 @@ class SealedStore:
         row = grants.get(self._store, str(key))
         if (self._open(row) if row else None) != expected:
             return False
+        lease = _lease_in(key, value)
+        if lease and lease not in (self._lease, _lease_in(key, expected)):
+            self._held.close()  # an earlier attempt at the lease lost its race
+            self._held.enter_context(self._presence.hold(lease))
+            self._lease = lease
         sealed = None if value is None else self._seal(str(key), value)
         if row:
             return grants.swap(self._store, row, sealed, ttl)
@@ -58,7 +89,11 @@ class SealedStore:
 
     def addresses(self) -> set[str]:
         """The addresses for which tokens are held: several, if a reference in the URL changed."""
-        values = (json.loads(self._open(row)) for row in grants.values_of(self._store, self._entry))
+        self._vault.check()
+        values = []
+        for row in grants.values_of(self._store, self._entry):
+            with suppress(KeyUnavailable):  # the key is good, so this is damaged and can only go
+                values.append(json.loads(self._open(row)))
         return {value["context"]["server_url"] for value in values if value.get("tokens")}
 
     def forget(self) -> None:
@@ -77,6 +112,14 @@ class SealedStore:
 def server_awaiting(store: Store, state: str) -> str | None:
     row = grants.get(store, _awaiting_key(state))
     return row.server if row else None
+
+
+def _lease_in(key: StoreKey, value: str | None) -> str | None:
+    """The id of the lease on these tokens. One on a code exchange is not worth taking over."""
+    if value is None or key.kind not in ("tokens", "grant_tokens"):
+        return None
+    lease = json.loads(value).get("lock")
+    return lease["id"] if lease else None
 
 
 def _awaiting_key(state: str) -> str:

@@ -12,7 +12,7 @@ PORT = 33418
 CALLBACK_PATH = "/{issuer_hash}/callback"
 """One path for each issuer, so that one provider's code cannot be passed off as another's."""
 
-TOKEN_TIMEOUT = 30.0  # the SDK's lease on a refresh lasts 45 s longer; docs/sign-in.md states it
+TOKEN_TIMEOUT = 30.0  # the SDK's lease on a refresh can last 45 s longer; see docs/sign-in.md
 
 
 def loopback_redirect(port: int) -> str:
