@@ -64,15 +64,6 @@ def test_check_finds_an_edited_module_and_generate_mends_it(workspace):
     assert not out_of_date(workspace)
 
 
-def test_an_unchanged_catalog_does_not_load_the_generator(workspace):
-    pin(workspace, {"app": [tool("get", {"id": "string"})]})
-
-    done = workspace.cli("generate", env={"PYTHONPROFILEIMPORTTIME": "1"})
-
-    assert "catalog_files" in done.stderr
-    assert "datamodel_code_generator" not in done.stderr
-
-
 def test_files_that_a_person_wrote_are_never_replaced_or_deleted(workspace, scripted):
     mine = {
         f"catalog/{name}": b"MINE = 1\n"

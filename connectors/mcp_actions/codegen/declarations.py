@@ -1,10 +1,9 @@
 """Classes as source."""
 
-import ast
 from collections.abc import Iterable
 
-from mcp_actions.codegen.annotations import Annotations, mentioned
-from mcp_actions.codegen.classes import Attribute, Class
+from mcp_actions.codegen.annotations import NONE, Annotations, Type
+from mcp_actions.codegen.classes import Classes
 from mcp_actions.codegen.naming import BUILT_IN_TYPES, field_names, is_plain, type_name
 from mcp_actions.codegen.text import INDENT, WIDTH, bracketed, docstring, fits, literal, prose
 
@@ -21,20 +20,26 @@ class _Model(BaseModel):
     )'''
 
 
-def typed_dict(found: Class, annotations: Annotations) -> list[str]:
-    as_class = _suit_a_class(attribute.key for attribute in found.attributes)
+def typed_dicts(classes: Classes, annotations: Annotations) -> list[list[str]]:
+    return [_typed_dict(name, classes, annotations) for name in classes.defined]
+
+
+def _typed_dict(name: str, classes: Classes, annotations: Annotations) -> list[str]:
+    shape = classes.defined[name]
+    as_class = _suit_a_class(shape.slots)
     keys = {}
-    for attribute in found.attributes:
-        node, place = attribute.annotation, _place(found, attribute)
-        room = WIDTH - len(f'        {literal(attribute.key)}: NotRequired[""],')
-        spelled = annotations.spell(node, place, room)
-        names = set() if as_class else mentioned(ast.parse(spelled))
+    for key, slot in shape.slots.items():
+        place = type_name(name, key)
+        room = WIDTH - len(f'        {literal(key)}: NotRequired[""],')
+        fitted = annotations.fit(classes.type_of(slot.schema), place, room)
+        source = fitted.source
         # Outside a class body it is evaluated at once, before later classes and aliases exist.
-        if names - _TYPING - BUILT_IN_TYPES:
-            spelled = literal(annotations.define(place, spelled) if names & _TYPING else spelled)
-        keys[attribute.key] = (spelled, attribute.slot.required)
-    notes = {attribute.key: attribute.slot.description for attribute in found.attributes}
-    return keyed(found.name, keys, found.description, notes)
+        if not as_class and fitted.names - _TYPING - BUILT_IN_TYPES:
+            named = annotations.define(place, fitted) if fitted.names & _TYPING else fitted
+            source = literal(named.source)
+        keys[key] = (source, slot.required)
+    notes = {key: slot.description for key, slot in shape.slots.items()}
+    return keyed(name, keys, shape.description, notes)
 
 
 def keyed(
@@ -56,29 +61,29 @@ def keyed(
     ]
 
 
-def models(classes: list[Class], annotations: Annotations) -> list[list[str]]:
-    declared = [_model(found, annotations) for found in classes]
+def models(classes: Classes, annotations: Annotations) -> list[list[str]]:
+    declared = [_model(name, classes, annotations) for name in classes.defined]
     return [_MODEL_BASE.split("\n"), *declared] if declared else []
 
 
-def _model(found: Class, annotations: Annotations) -> list[str]:
-    names = field_names([attribute.key for attribute in found.attributes])
+def _model(name: str, classes: Classes, annotations: Annotations) -> list[str]:
+    shape = classes.defined[name]
+    attributes = field_names(shape.slots)
     fields = []
-    for attribute in found.attributes:
-        name = names[attribute.key]
-        room = WIDTH - len(f"{INDENT}{name}:  = Field(")
-        spelled = annotations.spell(attribute.annotation, _place(found, attribute), room)
-        fields.append((_field(name, spelled, attribute), attribute.slot.description))
-    return _class(f"{found.name}(_Model)", found.description, fields)
+    for key, slot in shape.slots.items():
+        whole = classes.type_of(slot.schema)
+        whole = whole if slot.required else Type.union(whole, NONE)
+        room = WIDTH - len(f"{INDENT}{attributes[key]}:  = Field(")
+        source = annotations.fit(whole, type_name(name, key), room).source
+        fields.append((_field(attributes[key], source, key, slot.required), slot.description))
+    return _class(f"{name}(_Model)", shape.description, fields)
 
 
-def _field(name: str, annotation: str, attribute: Attribute) -> list[str]:
+def _field(name: str, annotation: str, key: str, required: bool) -> list[str]:
     start = f"{name}: {annotation}"
-    if name == attribute.key:
-        return [INDENT + start + ("" if attribute.slot.required else " = None")]
-    options = [f"alias={literal(attribute.key)}"]
-    if not attribute.slot.required:
-        options.insert(0, "default=None")
+    if name == key:
+        return [INDENT + start + ("" if required else " = None")]
+    options = [*([] if required else ["default=None"]), f"alias={literal(key)}"]
     line = f"{INDENT}{start} = Field({', '.join(options)})"
     return [line] if fits(line) else bracketed(f"{start} = Field(", options, ")", INDENT)
 
@@ -95,7 +100,3 @@ def _class(heading: str, description: str, fields: list[tuple[list[str], str]]) 
 def _suit_a_class(keys: Iterable[str]) -> bool:
     """In a class body, a key would hide a type of the same name from the other annotations."""
     return all(is_plain(key) and key not in BUILT_IN_TYPES and not key[0].isupper() for key in keys)
-
-
-def _place(found: Class, attribute: Attribute) -> str:
-    return type_name(found.name, attribute.key)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mcp_actions.codegen.annotations import ANY, Type
 from mcp_actions.codegen.declarations import keyed
 from mcp_actions.codegen.naming import type_name, unused
 from mcp_actions.codegen.plan import IMPORTS, ActionPlan, Parameter, Plan, plan_module
@@ -75,8 +76,7 @@ def _module(server: str, plan: Plan) -> str:
 
 def _function(action: ActionPlan) -> Block:
     parameters = [
-        f"{p.name}: {p.annotation}" if p.required else f"{p.name}: {_or_unset(p)} = UNSET"
-        for p in action.parameters
+        f"{p.name}: {_or_unset(p)}{'' if p.required else ' = UNSET'}" for p in action.parameters
     ]
     entries = [f"{literal(p.wire_name)}: {p.name}" for p in action.parameters]
     arguments = ", ".join([f"{{{', '.join(entries)}}}", *action.result_arguments])
@@ -117,7 +117,7 @@ def _signatures(action: ActionPlan, item: str) -> list[Block]:
     common = ["extra_arguments: Extra = ...", "wait_for: WaitFor = ..."]
     called = [declared(p, "Arg") for p in action.parameters]
     mapped = [declared(p, "Each" if p.iterable else "EachOrOne") for p in action.parameters]
-    keys = {p.name: (p.annotation, p.required) for p in action.parameters}
+    keys = {p.name: (p.type.source, p.required) for p in action.parameters}
     keys["extra_arguments"] = ("dict[str, Any]", False)
     mapping = f"_map_{action.function}"
     return [
@@ -132,11 +132,9 @@ def _signatures(action: ActionPlan, item: str) -> list[Block]:
 
 
 def _or_unset(parameter: Parameter) -> str:
-    if parameter.required or parameter.annotation == "Any":
-        return parameter.annotation
-    members = parameter.annotation.split(" | ")
-    members.insert(-1 if members[-1] == "None" else len(members), "Unset")
-    return " | ".join(members)
+    if parameter.required or parameter.type == ANY:
+        return parameter.type.source
+    return Type.union(parameter.type, Type("Unset")).source
 
 
 def _heading(name: str, parameters: list[str], ending: str) -> Block:

@@ -1,13 +1,12 @@
 """What a server's module holds: its actions and their types, named and spelled."""
 
-import ast
 import builtins
 from dataclasses import dataclass
 
 import orjson
 
 from mcp_actions.codegen import declarations
-from mcp_actions.codegen.annotations import Annotations, mentioned
+from mcp_actions.codegen.annotations import Annotations, Type
 from mcp_actions.codegen.classes import Classes
 from mcp_actions.codegen.naming import choose_names, type_name
 from mcp_actions.codegen.shapes import Returns, Slot, ToolShapes, read_tool
@@ -30,7 +29,7 @@ _LONGEST_DEFAULT = 80
 class Parameter:
     name: str
     wire_name: str
-    annotation: str
+    type: Type
     required: bool
     iterable: bool
     """Whether `.map` would take one value of it for many."""
@@ -74,10 +73,8 @@ def plan_module(pinned: Pinned) -> Plan:
             dicts.add(slot.schema)
 
     annotations = Annotations(taken)
-    classes = [
-        *(declarations.typed_dict(found, annotations) for found in dicts.generate()),
-        *declarations.models(models.generate(), annotations),
-    ]
+    classes = declarations.typed_dicts(dicts, annotations)
+    classes += declarations.models(models, annotations)
     actions = [
         _action(tools[tool], chosen, shapes[tool], dicts, models, annotations)
         for tool, chosen in names.items()
@@ -105,18 +102,17 @@ def _action(
     for wire_name, slot in slots:
         name = names.arguments[wire_name]
         room = WIDTH - len(f"    {name}: EachOrOne[ | Unset] = ...,")
-        node = dicts.annotation(slot.schema) if slot.schema else ast.Name("Any")
-        annotation = annotations.spell(node, type_name(place, name), room)
+        fitted = annotations.fit(dicts.type_of(slot.schema), type_name(place, name), room)
         iterable = any(
             "$ref" in schema or schema.get("type") in ("array", "object")
             for schema in slot.schema.get("anyOf", [slot.schema])
         )
-        parameters.append(Parameter(name, wire_name, annotation, slot.required, iterable))
+        parameters.append(Parameter(name, wire_name, fitted, slot.required, iterable))
 
     result, result_arguments = "Any", []
     if shapes.returns:
-        node = models.annotation(shapes.returns.schema)
-        result = _result(node, type_name(place, "Result"), names, annotations)
+        whole = models.type_of(shapes.returns.schema)
+        result = _result(whole, type_name(place, "Result"), names, annotations)
         result_arguments = _result_arguments(result, shapes.returns)
     described = {names.arguments[wire_name]: slot for wire_name, slot in slots}
     documentation = _documentation(tool, described)
@@ -125,11 +121,11 @@ def _action(
     )
 
 
-def _result(node: ast.expr, place: str, names: Names, annotations: Annotations) -> str:
+def _result(whole: Type, place: str, names: Names, annotations: Annotations) -> str:
     # The function's body evaluates it, where a parameter called `list` hides the type.
-    if mentioned(node).intersection(names.arguments.values()):
-        return annotations.alias(node, place)
-    return annotations.spell(node, place, 60)
+    if whole.names.intersection(names.arguments.values()):
+        return annotations.alias(whole, place).source
+    return annotations.fit(whole, place, 60).source
 
 
 def _result_arguments(result: str, returns: Returns) -> list[str]:

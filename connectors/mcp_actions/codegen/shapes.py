@@ -1,8 +1,8 @@
 """A tool's schemas, cut down to what types can say.
 
 The result is JSON Schema again, in a small subset built from scratch: `type`, `enum`, `items`,
-`additionalProperties`, `anyOf`, and a `$ref` that holds a `Shape`. So no keyword of a server's,
-such as one that names a Python import, ever reaches datamodel-code-generator.
+`additionalProperties`, `anyOf`, and a `$ref` that holds a `Shape`. No other keyword of a server's
+has any effect on the code.
 """
 
 from collections.abc import Sequence

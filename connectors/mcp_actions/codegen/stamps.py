@@ -46,8 +46,7 @@ def _generator() -> str:
     package = Path(__file__).parents[1]
     patterns = ("codegen/*.py", "listings/*.py", "limits.py")
     sources = [path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern))]
-    libraries = [version(name).encode() for name in ("datamodel-code-generator", "jsonschema-rs")]
-    return _digest([*sources, *libraries])
+    return _digest([*sources, version("jsonschema-rs").encode()])
 
 
 def _digest(parts: Iterable[bytes]) -> str:
