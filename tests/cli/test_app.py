@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.scripted import tool, wait_until
 
-HEAVY = ("prefect", "mcp", "sqlalchemy", "alembic", "keyring", "datamodel_code_generator")
+HEAVY = ("prefect", "mcp", "sqlalchemy", "alembic", "keyring")
 
 
 def start(workspace, *words, **options):

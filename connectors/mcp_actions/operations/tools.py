@@ -84,7 +84,7 @@ def call(
         approved=approved,
         timeout=timeout,
         on_progress=on_progress,
-        definition=_definition(ws, caller, name, tool),
+        definition=definition(ws, caller, name, tool),
         allow_unlisted=allow_unlisted,
     )
     answer = loop.run(ws.calls.call(request))
@@ -98,10 +98,10 @@ def typed(
 
     A key that comes several times makes a list.
     """
-    definition = _definition(ws, caller, name, tool) or Tool({"name": tool})
+    known = definition(ws, caller, name, tool) or Tool({"name": tool})
     arguments = {}
     for key in dict(pairs):
-        readings = _readings(definition, key, [text for other, text in pairs if other == key])
+        readings = _readings(known, key, [text for other, text in pairs if other == key])
         if not readings:
             raise refusal(name, tool, f"{key} is given more than once, and takes no such list.")
         arguments[key] = readings[0]
@@ -132,7 +132,7 @@ def _as_json(text: str) -> Any:
         return text
 
 
-def _definition(ws: Workspace, caller: Caller, name: str, tool: str) -> Tool | None:
+def definition(ws: Workspace, caller: Caller, name: str, tool: str) -> Tool | None:
     """The tool as pinned, else as the server lists it. `None` if the call will be blocked."""
     server = ws.registry.server(name)
     if pinned := ws.calls.tool(name, tool):
