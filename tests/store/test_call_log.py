@@ -9,6 +9,7 @@ import pytest
 
 from mcp_actions.caller import PERSON, Caller
 from mcp_actions.operations import log
+from mcp_actions.store import call_history
 from mcp_actions.store.backlog import Backlog
 from mcp_actions.store.call_history import Filter
 from mcp_actions.store.call_log import Entry
@@ -52,6 +53,53 @@ def test_filters(stored):
     assert tools(stored, flow_run="r1") == tools(stored, outcome="replayed") == ["replayed"]
     assert tools(stored, server="git", tool="old") == []
     assert tools(stored, Caller(name="ci")) == ["mine"]
+
+
+def test_any_filters_together_agree_with_a_plain_search(stored):
+    draw = random.Random(3)
+    choices = {
+        "server": ["crm", "git"],
+        "tool": ["find", "find", "post"],
+        "caller": ["person", "agent:ci"],
+        "outcome": ["ok", "ok", "ok", "replayed", "blocked"],
+    }
+    entries = [
+        entry(age, **{name: draw.choice(values) for name, values in choices.items()})
+        for age in range(200)
+    ]
+    stored.call_log.write(entries)
+    for _ in range(60):
+        names = draw.sample(list(choices), draw.randint(1, 4))
+        only = {name: draw.choice([*choices[name], "never"]) for name in names}
+        failed = draw.random() < 0.3
+        found = log.calls(stored, PERSON, Filter(**only, failed=failed), limit=200).calls
+        fitting = (e for e in entries if only.items() <= e._asdict().items())
+        assert [c.time for c in found] == [
+            e.time for e in fitting if e.outcome == "blocked" or not failed
+        ]
+
+
+@pytest.mark.parametrize(
+    "only",
+    [
+        Filter(server="crm", outcome="dry_run"),
+        Filter(server="crm", outcome="blocked"),
+        Filter(server="crm", caller="agent:new"),
+        Filter(server="rare", tool="find", failed=True),
+    ],
+)
+def test_a_filter_that_few_calls_match_does_not_read_the_rest(workspace, only):
+    ws = workspace.open()
+
+    def work_after(more):
+        ws.call_log.write([entry(outcome=o) for o in ("ok", "tool_error")] * (more // 2))
+        steps = []
+        with ws.store.read() as connection:
+            connection.connection.set_progress_handler(lambda: steps.append(1), 100)
+            assert not call_history.page(connection, only, None, 50)
+        return len(steps)
+
+    assert work_after(5_000) * 1.5 + 1 >= work_after(10_000)
 
 
 def test_totals_agree_with_the_calls(stored):

@@ -5,7 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Connection, Double, Index, Table, delete, select, tuple_
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Index,
+    Table,
+    delete,
+    func,
+    select,
+    tuple_,
+)
 
 from mcp_actions.store import call_totals
 from mcp_actions.store.call_log import SUCCESSES, Entry
@@ -13,7 +25,8 @@ from mcp_actions.store.schema import Serial, Words, metadata, storable
 
 _LONGEST_NAME = 200  # an agent can ask for a tool of any name, and PostgreSQL bounds index keys
 _PRUNE_AT_ONCE = 5_000  # more than a batch adds, and still a short transaction
-_MATCHED = ("flow_run", "tool", "server", "caller", "outcome")  # the narrowest first
+_MATCHED = ("flow_run", "tool", "server", "caller", "outcome")  # as a rule, the narrowest first
+_SAMPLE = 2_000  # index entries; counting these takes a fraction of a millisecond
 
 calls = Table(
     "calls",
@@ -76,12 +89,7 @@ def append(connection: Connection, entries: Sequence[Entry], keep_seconds: float
 def page(connection: Connection, only: Filter, before: int | None, limit: int) -> list[LoggedCall]:
     """Newest first, starting after the call whose id is `before`."""
     query = select(calls).order_by(calls.c.time.desc(), calls.c.id.desc()).limit(limit)
-    for rank, name in enumerate(name for name in _MATCHED if getattr(only, name)):
-        # SQLite has no statistics to choose an index by, so all but the narrowest are hidden.
-        column = calls.c[name].concat("") if rank else calls.c[name]
-        query = query.where(column == getattr(only, name))
-    if only.failed or (only.outcome and only.outcome not in SUCCESSES):
-        query = query.where(_failed)
+    query = query.where(*_conditions(connection, only))
     if only.since is not None:
         query = query.where(calls.c.time >= only.since)
     if before is not None:
@@ -90,6 +98,27 @@ def page(connection: Connection, only: Filter, before: int | None, limit: int) -
             return []
         query = query.where(tuple_(calls.c.time, calls.c.id) < (moment, before))
     return [LoggedCall(*row) for row in connection.execute(query)]
+
+
+def _conditions(connection: Connection, only: Filter) -> list[ColumnElement[bool]]:
+    """Written so that the index with the fewest matches is the one that is read.
+
+    SQLite has no statistics to choose by. So each is sampled, and the others are hidden from it.
+    """
+    wanted = {name: getattr(only, name) for name in _MATCHED if getattr(only, name)}
+    indexed = {name: calls.c[name] == value for name, value in wanted.items()}
+    hidden = {name: calls.c[name].concat("") == value for name, value in wanted.items()}
+    if only.failed or (only.outcome and only.outcome not in SUCCESSES):
+        indexed["failed"], hidden["failed"] = _failed, calls.c.failed.is_not(False)
+        if "server" in wanted:  # the two share an index
+            indexed["server"] &= _failed
+    if len(indexed) < 2:
+        return list(indexed.values())
+    samples = (select(1).where(each).limit(_SAMPLE).subquery() for each in indexed.values())
+    counts = (select(func.count()).select_from(each).scalar_subquery() for each in samples)
+    sizes = dict(zip(indexed, connection.execute(select(*counts)).one(), strict=True))
+    narrowest = min(sizes, key=sizes.__getitem__)
+    return list((hidden | {narrowest: indexed[narrowest]}).values())
 
 
 def _fitted(entry: Entry) -> Entry:

@@ -18,6 +18,13 @@ seen_listings = sa.Table(
     sa.Column("listing", sa.LargeBinary),
 )
 
+# Built once: that costs more than running it, and it runs for each server of a list.
+_READ = sa.select(
+    seen_listings.c.listed_at,
+    seen_listings.c.error,
+    sa.case((seen_listings.c.listed_at != sa.bindparam("known_at"), seen_listings.c.listing)),
+).where(seen_listings.c.source == sa.bindparam("source"))
+
 
 @dataclass(frozen=True)
 class SeenRow:
@@ -28,11 +35,8 @@ class SeenRow:
 
 def read(store: Store, source: str, known_at: float | None) -> SeenRow | None:
     """The listing itself, which may be megabytes, is left out if it is the one from `known_at`."""
-    column = seen_listings.c
-    listing = sa.case((column.listed_at != (known_at or 0.0), column.listing))
-    query = sa.select(column.listed_at, column.error, listing).where(column.source == source)
     with store.read() as connection:
-        row = connection.execute(query).first()
+        row = connection.execute(_READ, {"source": source, "known_at": known_at or 0.0}).first()
     return SeenRow(*row) if row else None
 
 
