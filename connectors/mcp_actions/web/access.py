@@ -1,6 +1,7 @@
 """Who is asking. Every path needs a credential unless it is named here."""
 
 import re
+import time
 from dataclasses import replace
 from typing import Annotated
 
@@ -38,6 +39,8 @@ class Gate:
                 request.state.caller = await self._identify(request)
             except (ActionError, HTTPException) as error:
                 app = failures.answer(request, error)
+        if request.method not in ("GET", "HEAD"):
+            request.app.state.changed_at = time.time()  # outdates the Doctor's report
         await app(scope, receive, send)
 
     async def _identify(self, request: Request) -> Caller:

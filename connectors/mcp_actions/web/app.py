@@ -1,9 +1,8 @@
 """The dashboard and the REST API as one ASGI application."""
 
-import time
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
@@ -37,25 +36,20 @@ def build(ws: Workspace, verifier: Verifier, browsers: Browsers) -> FastAPI:
         docs_url=None,  # both viewers load their scripts from outside
         redoc_url=None,
         redirect_slashes=False,
-        dependencies=[Depends(refuse_forgery), Depends(_note_change)],
+        dependencies=[Depends(refuse_forgery)],
         generate_unique_id_function=lambda route: route.name,
         # Its spans and logs would hold addresses and bodies, and so codes and secrets.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.ws, app.state.verifier, app.state.browsers = ws, verifier, browsers
     app.state.changed_at = 0.0
-    app.include_router(api.router())
+    api.add_routes(app)
     app.include_router(pages.router(), include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("mcp_actions.web", "static")]))
     for kind in (ActionError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, failures.answer)
     app.add_middleware(Gate, verifier=verifier, browsers=browsers)
     return app
-
-
-async def _note_change(request: Request) -> None:
-    if request.method not in ("GET", "HEAD"):
-        request.app.state.changed_at = time.time()
 
 
 def with_safety_headers(app: ASGIApp) -> ASGIApp:

@@ -1,8 +1,11 @@
 """The REST API. Only the routers named as open take a token that is not an admin's."""
 
-from fastapi import APIRouter, Depends
-from fastapi.security import HTTPBearer
+from collections.abc import Callable
+from functools import partial
 
+from fastapi import Depends, FastAPI
+
+from mcp_actions.files import Json
 from mcp_actions.web.access import require_admin
 from mcp_actions.web.api import calls, credentials, inbox, policies, servers, status
 from mcp_actions.web.failures import Failure
@@ -19,17 +22,17 @@ _FAILURES: dict[int | str, str] = {
 }
 
 
-def router() -> APIRouter:
-    # This only describes the scheme in the OpenAPI document: the gate has checked it already.
-    bearer = HTTPBearer(auto_error=False, description="From `mcp-actions token create`.")
-    guarded = APIRouter(
-        dependencies=[Depends(bearer)],
+def add_routes(app: FastAPI) -> None:
+    """Each router by itself and the calls first: FastAPI walks nested ones on every request."""
+    include = partial(
+        app.include_router,
         responses={
             code: {"model": Failure, "description": text} for code, text in _FAILURES.items()
         },
     )
     for open_to_agents in (calls.router, status.metrics):
-        guarded.include_router(open_to_agents)
+        include(open_to_agents)
+    app.include_router(status.health)
     for managing in (
         servers.router,
         policies.router,
@@ -37,8 +40,13 @@ def router() -> APIRouter:
         inbox.router,
         status.doctor,
     ):
-        guarded.include_router(managing, dependencies=[Depends(require_admin)])
-    everything = APIRouter()
-    everything.include_router(guarded)
-    everything.include_router(status.health)
-    return everything
+        include(managing, dependencies=[Depends(require_admin)])
+    app.openapi = partial(_with_bearer, app.openapi)  # type: ignore[method-assign]
+
+
+def _with_bearer(describe: Callable[[], Json]) -> Json:
+    """Only describes the scheme. The gate checks it, and a dependency would cost every request."""
+    document = describe()
+    scheme = {"type": "http", "scheme": "bearer", "description": "From `mcp-actions token create`."}
+    document["components"]["securitySchemes"] = {"token": scheme}
+    return document | {"security": [{"token": []}]}

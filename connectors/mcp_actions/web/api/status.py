@@ -12,7 +12,7 @@ from mcp_actions.web.access import Who, Ws
 health, metrics, doctor = (APIRouter(tags=["Status"]) for _ in range(3))
 
 
-@health.get("/healthz")
+@health.get("/healthz", openapi_extra={"security": []})
 async def read_health() -> dict[str, str]:
     """That the process answers. It needs no credential, and so says nothing more."""
     return {"status": "ok"}
