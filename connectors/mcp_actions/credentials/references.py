@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import quote, urlsplit
 
 from mcp_actions.caller import Caller
-from mcp_actions.credentials import echoes, masking
+from mcp_actions.credentials import echoes, masking, urls
 from mcp_actions.credentials.secrets import Secrets
 from mcp_actions.credentials.shapes import spans
 from mcp_actions.errors import MissingReference, NotFound, SetupError
@@ -104,27 +103,10 @@ class _Filling:
         return substitute(text, value_of).strip()
 
     def _url(self, text: str) -> str:
-        references = find(text)
-        url, *literals = substitute(text, lambda _: "\0").split("\0")
-        for index, reference in enumerate(references):
-            url += self._url_part(reference, url, "".join(literals[index:])) + literals[index]
-        if references and not _is_web_address(url):
-            raise self._refusal(references[0], "With it, `url` is not an http(s):// address.")
-        return url
-
-    def _url_part(self, reference: Reference, before: str, after: str) -> str:
-        """A value may supply the start of a URL. Anywhere else it stays one value."""
-        value = self._value(reference)
-        if not before or value == reference.fallback:
-            return value
-        in_authority = not re.search("[/?#]", before.partition("://")[2])
-        if in_authority and not re.match("[^/?#]*@", after):
-            if re.fullmatch(r"[\w.:\[\]-]*", value):
-                return value
-            raise self._refusal(reference, "Its value is not a host name or a port.")
-        if value in (".", "..") and "?" not in before:
-            raise self._refusal(reference, "Its value would lead out of the path in `url`.")
-        return quote(os.fsencode(value), safe="")
+        try:
+            return urls.fill(text, self._value)
+        except urls.Misfit as error:
+            raise self._refusal(error.reference, str(error)) from None
 
     def _value(self, reference: Reference) -> str:
         if reference.source == "secret":
@@ -173,12 +155,3 @@ class _Filling:
         owner = f"{self._server_name}: " if self._server_name else ""
         message = f"{owner}{reference} cannot be filled in. {reason}"
         return MissingReference(message, server=self._server_name)
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        has_host = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return has_host and parts.scheme in ("http", "https") and url.isprintable()

@@ -23,6 +23,10 @@ _RECHECK_AFTER = 1.0  # seconds for which a process may go on sealing with a rot
 _DAMAGE = (InvalidTag, IndexError, ValueError)
 
 
+class Damaged(KeyUnavailable):
+    """The key is the right one, and one value does not open with it."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Opened:
     key: Key
@@ -54,7 +58,7 @@ class Vault:
         if opened and is_for(sealed, purpose):
             with suppress(*_DAMAGE):
                 return opened.data_keys.unseal(sealed)
-        raise KeyUnavailable(
+        raise Damaged(
             f'The stored value for "{purpose}" cannot be decrypted: it is damaged, or was copied '
             "from elsewhere. Restore the database from a backup, or store the value again."
         )

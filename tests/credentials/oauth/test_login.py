@@ -1,6 +1,8 @@
 """The `login` and `logout` commands, and the dashboard's way of doing the same."""
 
 import socket
+import subprocess
+import sys
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
@@ -8,9 +10,11 @@ import pytest
 from joserfc.jwk import ECKey
 
 from mcp_actions.caller import PERSON, Caller
-from mcp_actions.errors import Blocked, InvalidSettings, SignInRequired
+from mcp_actions.errors import Blocked, InvalidSettings, KeyUnavailable, SignInRequired
 from mcp_actions.operations import sign_in as operations
+from mcp_actions.store.grants import grants
 from tests.support.authorization import BROWSER, approve, login, sign_in
+from tests.support.authorization_server import Handler, listen
 
 DASHBOARD = "http://127.0.0.1:8080/oauth"
 
@@ -207,3 +211,46 @@ def test_a_taken_callback_port_is_named(crm, monkeypatch):
         ws = crm(oauth={"callback_port": port}).running
         with pytest.raises(SignInRequired, match=rf"{port}.*--paste"):
             operations.login(ws, PERSON, "crm", ask=pytest.fail, on_browser=httpx.get)
+
+
+@pytest.mark.parametrize(
+    "keys", ['{"keys": ["x"]}', '{"keys": [{"kty": []}]}', "7", "[" * 100_000], ids=len
+)
+def test_keys_that_make_no_sense_name_nobody(crm, keys):
+    class Keys(Handler):
+        def do_GET(self):
+            self.answer(200, keys, "application/json")
+
+    with listen(Keys) as elsewhere:
+        crm = crm(metadata={"jwks_uri": f"http://127.0.0.1:{elsewhere.server_port}/"})
+        assert crm.sign_in().text == "Signed in"
+        elsewhere.shutdown()
+
+
+def test_a_variable_that_the_url_has_to_encode_still_shows_the_sign_in(crm, monkeypatch):
+    monkeypatch.setenv("CRM_TEAM", "sales/emea")
+    crm = crm({"scopes": ["read"]}, suffix="?team=${CRM_TEAM}")
+    assert crm.sign_in().text == "Signed in"
+    monkeypatch.setenv("CRM_TEAM", "another")
+    assert crm.state().text == "Not signed in"
+
+
+def test_logout_clears_a_damaged_grant(crm):
+    crm = crm()
+    crm.sign_in()
+    with crm.running.store.transaction() as connection:
+        connection.execute(grants.update().values(value=b"damaged"))
+    with pytest.raises(KeyUnavailable, match="`mcp-actions logout crm`"):
+        crm.call()
+
+    assert "did not confirm" in crm.sign_out().text
+    crm.sign_in()
+    crm.call()
+
+
+def test_a_browser_command_that_cannot_be_read_falls_back_to_a_paste(workspace, crm):
+    crm = crm()
+    command = [sys.executable, "-m", "mcp_actions", "login", "crm"]
+    env = workspace.environment({"BROWSER": "no-such-browser 'unclosed %s"})
+    done = subprocess.run(command, env=env, input="\n", capture_output=True, text=True, timeout=30)
+    assert "Nothing was pasted" in done.stderr and "Traceback" not in done.stderr

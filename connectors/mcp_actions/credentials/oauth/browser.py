@@ -34,8 +34,15 @@ def local_redirect(oauth: OAuth) -> str | None:
 async def visit(url: str) -> None:
     started: Future[bool] = Future()
     started.set_running_or_notify_cancel()
+
+    def start() -> None:
+        try:
+            started.set_result(webbrowser.open(url))
+        except (webbrowser.Error, ValueError):  # it cannot make sense of BROWSER
+            started.set_result(False)
+
     # Some browsers do not return until they are closed, and must not keep us from exiting.
-    threading.Thread(target=lambda: started.set_result(webbrowser.open(url)), daemon=True).start()
+    threading.Thread(target=start, daemon=True).start()
     while not started.done():  # noqa: ASYNC110 - the thread may outlive this loop
         await asyncio.sleep(0.1)
     if not started.result():

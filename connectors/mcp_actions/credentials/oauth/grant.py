@@ -107,9 +107,12 @@ class Grant:
     async def sign_out(self) -> list[bool]:
         """Revoke and forget. Says for each grant that was held whether the provider revoked it."""
         addresses = self._store.addresses()  # first, so that a wrong key changes nothing
-        issuer = self.oauth.issuer or self._standing.read().issuer
+        seen = self._standing.read()
+        issuer = self.oauth.issuer or seen.issuer
         self._standing.sign_out()
-        revoked = []
+        # Signed in with no tokens to show for it: they are damaged, and may still be good there.
+        lost = seen.status == "signed_in" and not (addresses or self.oauth.unattended)
+        revoked = [False] if lost else []
         for address in addresses:
             try:
                 revoked.append(await self._user_auth(address, issuer, None).delete_tokens())

@@ -49,6 +49,7 @@ async def account_of(tokens: Tokens, pending: PendingAuthorization) -> str | Non
         ValueError,
         LookupError,
         TypeError,
+        RecursionError,
     ):
         return None
     names = (claims.get(claim) for claim in _NAMING_CLAIMS)

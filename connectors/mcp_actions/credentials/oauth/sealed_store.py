@@ -9,8 +9,7 @@ from mcp.client.oauth import StoreKey
 
 from mcp_actions.credentials import masking
 from mcp_actions.credentials.oauth.standing import digest, entry_of
-from mcp_actions.credentials.vault import Vault
-from mcp_actions.errors import KeyUnavailable
+from mcp_actions.credentials.vault import Damaged, Vault
 from mcp_actions.files import Json
 from mcp_actions.registry.server import Server
 from mcp_actions.store import grants
@@ -89,10 +88,9 @@ class SealedStore:
 
     def addresses(self) -> set[str]:
         """The addresses for which tokens are held: several, if a reference in the URL changed."""
-        self._vault.check()
         values = []
         for row in grants.values_of(self._store, self._entry):
-            with suppress(KeyUnavailable):  # the key is good, so this is damaged and can only go
+            with suppress(Damaged):  # it cannot be revoked, but must not keep `logout` from working
                 values.append(json.loads(self._open(row)))
         return {value["context"]["server_url"] for value in values if value.get("tokens")}
 
@@ -104,7 +102,14 @@ class SealedStore:
         return self._vault.seal(value.encode(), f"grant:{key}")
 
     def _open(self, row: grants.Value) -> str:
-        value = self._vault.unseal(row.value, f"grant:{row.key}").decode()
+        try:
+            value = self._vault.unseal(row.value, f"grant:{row.key}").decode()
+        except Damaged:
+            raise Damaged(
+                f"The stored sign-in to {self._name} is damaged. Run "
+                f"`mcp-actions logout {self._name}`, then sign in again.",
+                server=self._name,
+            ) from None
         _remember(value)
         return value
 

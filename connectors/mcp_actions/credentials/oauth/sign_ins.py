@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from mcp_actions.credentials import urls
 from mcp_actions.credentials.oauth.standing import Standing, entry_of, records_of
 from mcp_actions.errors import SignInRequired
 from mcp_actions.registry import references
@@ -102,7 +104,8 @@ class SignIns:
     def _likely_record(self, server: Server, url: str) -> SignIn:
         """Where only a secret could tell which address `url` stands for, the most hopeful."""
         if all(ref.source == "env" and os.environ.get(ref.name) for ref in references.find(url)):
-            address = references.substitute(url, lambda ref: os.environ[ref.name])
-            return Standing(self._store, self._inbox, server, address).read()
+            with suppress(urls.Misfit):  # connecting says what is wrong with it
+                address = urls.fill(url, lambda ref: os.environ[ref.name])
+                return Standing(self._store, self._inbox, server, address).read()
         records = [*records_of(self._store, server), SignIn("", entry_of(server))]
         return next((record for record in records if record.status == "signed_in"), records[0])

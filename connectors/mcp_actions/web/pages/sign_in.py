@@ -47,11 +47,14 @@ def _finish(ws: Workspace, caller: Caller, url: str) -> Response:
     except ActionError as error:
         values = {"title": "Sign-in failed", "message": failures.words(error)}
         return rendering.page("error.html", values, 400)
-    return _signed_in(ws, caller, done.server, done.text)
+    return _signed_in(ws, caller, done.server, done.text, done.warning)
 
 
-def _signed_in(ws: Workspace, caller: Caller, name: str, text: str) -> Response:
+def _signed_in(
+    ws: Workspace, caller: Caller, name: str, text: str, warning: str | None = None
+) -> Response:
     # A refresh, so that signing in again never accepts changes that were being held.
     [synced] = catalog.refresh(ws, caller, [name])
     error = synced.error and failures.words(synced.error)
-    return rendering.page("signed_in.html", {"title": text, "synced": replace(synced, error=error)})
+    values = {"title": text, "warning": warning, "synced": replace(synced, error=error)}
+    return rendering.page("signed_in.html", values)
