@@ -4,6 +4,7 @@
 """One module per MCP server, each imported on first use."""
 
 from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING
 
 __all__ = [
@@ -19,6 +20,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name not in __all__:
+        if not _find_spec(f".{name}", __name__):
             raise AttributeError(f"No catalog.{name}. See `mcp-actions list`.")
         return _import_module(f".{name}", __name__)

@@ -1,5 +1,6 @@
-"""The catalog folder: the same bytes each time, whole after any accident, and ours alone."""
+"""The catalog folder: the same bytes each time and ours alone."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -8,28 +9,15 @@ from pathlib import Path
 
 from mcp_actions.caller import PERSON
 from mcp_actions.listings.records import Listing, Pinned
-from mcp_actions.operations import catalog_files
+from mcp_actions.operations import catalog_files, catalog_search
 from tests.codegen.checkers import pin
 from tests.codegen.nasty import Nasty
 from tests.support.scripted import tool
 
-SAVE = """
-import os, resource, signal, sys
-from pathlib import Path
-from mcp_actions.errors import SetupError
-from mcp_actions.listings.records import Listing, Pinned
-from mcp_actions.operations import catalog_files
-from mcp_actions.workspace import Workspace
-
-def save():
-    listing = Listing.from_json({"tools": [{"name": f"new{n}"} for n in range(20)]})
-    catalog_files.save(Workspace(Path.cwd()), "app", Pinned(listing))
-"""
-
 
 def files(root):
     found = (path for path in (root / "catalog").rglob("*") if path.is_file())
-    return {str(p.relative_to(root)): p.read_bytes() for p in found if ".drafts" not in p.parts}
+    return {str(p.relative_to(root)): p.read_bytes() for p in found}
 
 
 def out_of_date(workspace):
@@ -62,6 +50,20 @@ def test_check_finds_an_edited_module_and_generate_mends_it(workspace):
     catalog_files.generate(workspace.open(), PERSON)
     assert module.read_text() == original
     assert not out_of_date(workspace)
+
+
+def test_generate_pins_the_name_that_it_chose_in_place_of_an_unusable_one(workspace):
+    pin(workspace, {"app": [tool("getPage")]})
+    listing = workspace.root / "catalog/_listings/app.json"
+    compact = json.dumps(json.loads(listing.read_text()))
+    listing.write_text(compact)
+    assert not out_of_date(workspace)
+    listing.write_text(compact.replace('"get_page"', '"Get Page"'))
+    ws = workspace.open()
+
+    catalog_files.generate(ws, PERSON)
+
+    assert catalog_search.describe(ws, PERSON, "app", "getPage").action == "app.get_page"
 
 
 def test_files_that_a_person_wrote_are_never_replaced_or_deleted(workspace, scripted):
@@ -111,84 +113,6 @@ def test_a_module_rewritten_within_a_second_is_not_hidden_by_its_bytecode(worksp
 
     assert module.stat().st_size == size
     assert len(seconds) == 4  # size and second are all that Python compares
-
-
-def test_a_full_disk_changes_nothing(workspace):
-    pin(workspace, {"app": [tool("old")]})
-    before = files(workspace.root)
-
-    # The listing fits within this limit, and the stub does not.
-    done = workspace.python(
-        SAVE
-        + """
-signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-try:
-    save()
-except SetupError as error:
-    print(error)
-"""
-    )
-
-    assert "Cannot write to" in done.stdout
-    assert files(workspace.root) == before
-    assert not (workspace.root / "catalog/.drafts").exists()
-
-
-def test_kill_9_at_each_step_leaves_whole_files_and_any_command_finishes_the_job(
-    workspace, tmp_path
-):
-    pin(workspace, {"app": [tool("old")]})
-    old = files(workspace.root)
-    shutil.copytree(workspace.root / "catalog", tmp_path / "old")
-    workspace.python(SAVE + "save()")
-    new = files(workspace.root)
-    dying = """
-steps = iter(range(int(sys.argv[1]), -1, -1))
-def die(event, args):
-    writes = event == "os.rename" or (event == "open" and args[1] == "w")
-    if writes and ".drafts" in str(args[0]) and next(steps) == 0:
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(die)
-save()
-"""
-
-    for step in count():
-        shutil.rmtree(workspace.root / "catalog")
-        shutil.copytree(tmp_path / "old", workspace.root / "catalog")
-        if workspace.python(SAVE + dying, step, check=False).returncode == 0:
-            break
-        assert all(data in (old[name], new[name]) for name, data in files(workspace.root).items())
-        workspace.cli("list")
-        assert files(workspace.root) in (old, new)
-        assert not (workspace.root / "catalog/.drafts").exists()
-    assert step == 6
-
-
-def test_after_a_killed_sync_flows_run_checks_only_report_and_any_sync_mends(workspace, scripted):
-    server = scripted([tool("get")])
-    workspace.add("app", server)
-    workspace.add("other", scripted([tool("get")]))
-    workspace.sync()
-    server.set_tools([tool("get", {"page": "integer"}), tool("put")])
-    dying = """
-        import os, signal, sys
-        from mcp_actions.cli import main
-
-        def die(event, args):
-            if event == "os.rename" and str(args[1]).endswith("app.py"):
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        sys.addaudithook(die)
-        main()
-    """
-    assert workspace.python(dying, "sync", "app", check=False).returncode == -9
-
-    workspace.python("from catalog import app; app.get(); assert not hasattr(app, 'put')")
-    assert len(server.calls()) == 1
-    assert "catalog/app.py" in workspace.cli("generate", "--check", check=False).stdout
-    workspace.sync("other")
-    assert not out_of_date(workspace)
 
 
 def test_drafts_are_not_written_through_a_link(workspace, tmp_path):

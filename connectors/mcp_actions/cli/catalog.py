@@ -57,7 +57,8 @@ def show_synced(result: Synced, *, check: bool = False) -> None:
         named = (
             result.error if result.server in result.error else f"{result.server}: {result.error}"
         )
-        fail(f"{named}\nThe catalog of {result.server} is unchanged.")
+        state = "has changed all the same" if result.written else "is unchanged"
+        fail(f"{named}\nThe catalog of {result.server} {state}.")
         return
     kinds = Counter(kind for kind, _ in {(c.kind, c.tool) for c in result.changes if c.tool})
     counts = [f"{kinds[kind]} {kind}" for kind in ("added", "changed", "removed") if kinds[kind]]

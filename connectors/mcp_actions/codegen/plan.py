@@ -49,6 +49,7 @@ class ActionPlan:
 
 @dataclass(frozen=True)
 class Plan:
+    names: dict[str, Names]
     actions: list[ActionPlan]
     declarations: list[list[str]]
     taken: set[str]
@@ -80,6 +81,7 @@ def plan_module(pinned: Pinned) -> Plan:
         for tool, chosen in names.items()
     ]
     return Plan(
+        names,
         sorted(actions, key=lambda action: action.function),
         [*classes, *annotations.aliases],
         taken,

@@ -1,7 +1,7 @@
 """Notes that a generator turned a listing into certain files, so that it need not do so again.
 
 A note holds only while the generator's source, the listing and the files are byte for byte the
-same. Notes are a cache: one that is lost or cannot be written costs time and nothing else.
+same. Notes are a cache: one that is lost, torn or not written costs time and nothing else.
 """
 
 import hashlib
@@ -15,30 +15,32 @@ from pathlib import Path
 import orjson
 
 from mcp_actions.errors import SetupError
-from mcp_actions.files import write_atomically
 from mcp_actions.home import ensure_home
 
 
 class Stamp:
-    def __init__(self, folder: Path, module: Path, source: bytes) -> None:
-        self._path = folder / f"{_digest([os.fsencode(module)])}.json"
-        self._source = source
+    """`files` are a server's listing, module and stub."""
+
+    def __init__(self, folder: Path, listing: Path) -> None:
+        self._path = folder / f"{_digest([os.fsencode(listing)])}.json"
 
     def recall(self, files: list[bytes]) -> dict[str, str] | None:
         """The tools that were loosened, if `files` are known to be what would be generated."""
         with suppress(OSError, ValueError):
             digest, loosened = orjson.loads(self._path.read_bytes())
-            if digest == self._covering(files):
+            if digest == _covering(files):
                 return dict(loosened)
         return None
 
     def keep(self, files: list[bytes], loosened: dict[str, str]) -> None:
-        with suppress(SetupError):
+        with suppress(SetupError, OSError):
             ensure_home(self._path.parents[1])
-            write_atomically(self._path, orjson.dumps([self._covering(files), loosened]))
+            self._path.parent.mkdir(exist_ok=True)
+            self._path.write_bytes(orjson.dumps([_covering(files), loosened]))
 
-    def _covering(self, files: list[bytes]) -> str:
-        return _digest([_generator().encode(), self._source, *files])
+
+def _covering(files: list[bytes]) -> str:
+    return _digest([_generator().encode(), *files])
 
 
 @cache

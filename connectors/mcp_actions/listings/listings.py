@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,27 +24,27 @@ class Listings:
     """Blocking and thread-safe. Only the methods for seen listings touch the store."""
 
     def __init__(self, root: Path, store: Store) -> None:
-        self.folder = root / pinned_file.FOLDER
+        self._root = root
+        self._drafts = os.fspath(root / pinned_file.DRAFTS)
         self._store = store
-        self._pinned: dict[str, Watched[Pinned]] = {}
+        self._pinned: dict[tuple[str, Path | None], Watched[Pinned]] = {}
         self._seen: dict[str, Seen] = {}
 
-    def path(self, name: str) -> Path:
-        return self.folder / f"{name}.json"
-
     def pinned(self, name: str) -> Pinned | None:
-        """The same object until the file changes. A damaged file raises `InvalidSettings`."""
-        watched = self._pinned.get(name) or Watched(
-            self.path(name), lambda data: pinned_file.load(data, name)
-        )
+        """The listing that belongs to the server's module, also in the middle of a change.
+
+        The same object until the file changes. A damaged file raises `InvalidSettings`.
+        """
+        if os.access(self._drafts, os.F_OK):
+            with suppress(OSError):  # none is waiting, or it has just been renamed
+                module = pinned_file.module_path(self._root, name).read_bytes()
+                return self._read(name, pinned_file.waiting_path(self._root, name, module))
         try:
-            pinned = watched.get()
+            return self._read(name)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise InvalidSettings(f"Cannot read {watched.path}: {error.strerror}.") from error
-        self._pinned[name] = watched
-        return pinned
+            raise InvalidSettings(f"Cannot read {error.filename}: {error.strerror}.") from error
 
     def seen(self, server: Server) -> Seen | None:
         """What the server last listed. `.listing` is the same object until it is listed again."""
@@ -78,6 +80,14 @@ class Listings:
         from mcp_actions.store import seen
 
         seen.forget(self._store, name)
+
+    def _read(self, name: str, waiting: Path | None = None) -> Pinned:
+        watched = self._pinned.get((name, waiting)) or Watched(
+            waiting or pinned_file.path(self._root, name), lambda data: pinned_file.load(data, name)
+        )
+        pinned = watched.get()
+        self._pinned[name, waiting] = watched
+        return pinned
 
 
 def _source(server: Server) -> str:

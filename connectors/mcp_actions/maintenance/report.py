@@ -47,7 +47,8 @@ def markdown(results: list[Synced]) -> str:
             continue
         lines += ["", f"## {_code(result.server)}", ""]
         if result.error:
-            lines.append(f"Its listing stays as it was: {_code(result.error)}")
+            state = "changed before this" if result.written else "stays as it was"
+            lines.append(f"Its listing {state}: {_code(result.error)}")
         for change, held in _listed(result):
             uses = f", used at {', '.join(map(_code, change.uses))}" if change.uses else ""
             state = "**Held**" if held else "Applied"

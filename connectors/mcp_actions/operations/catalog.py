@@ -12,6 +12,7 @@ from mcp_actions.codegen.uses import Uses
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError, Blocked
 from mcp_actions.listings.changes import Change
+from mcp_actions.listings.pinned_file import module_path
 from mcp_actions.listings.records import Listing, Pinned
 from mcp_actions.listings.scrubbing import pinnable
 from mcp_actions.operations.catalog_drift import differences, hold_back, report_drift, seen_listing
@@ -27,7 +28,7 @@ Mode = Literal["all", "compatible", "check"]
 
 @dataclass(frozen=True)
 class Synced:
-    """What became of one server. With an `error`, its pinned listing and files are unchanged."""
+    """What became of one server. With an `error`, its catalog is unchanged unless `written`."""
 
     server: str
     tools: int = 0
@@ -97,7 +98,7 @@ def _update(
             listing = _record(ws, server, answer, mode)
             result = _pin(ws, server, pinnable(listing, ws.root), mode, uses)
         except ActionError as error:
-            result = Synced(server.name, error=mask(str(error)), error_code=error.code)
+            result = _failed(server, error)
         results[server.name] = result
         if on_progress:
             on_progress(result)
@@ -157,11 +158,21 @@ def _pin(ws: Workspace, server: Server, listing: Listing, mode: Mode, uses: Uses
             name: old if (old := pinned.listing.tools.get(name)) and old == tool else tool
             for name, tool in listing.tools.items()
         }
-        saved = save(ws, server.name, replace(pinned, listing=replace(listing, tools=tools)))
-    report_drift(ws, server.name, result.held)
+        try:
+            saved = save(ws, server.name, replace(pinned, listing=replace(listing, tools=tools)))
+            report_drift(ws, server.name, result.held)
+        except ActionError as error:
+            if ws.listings.pinned(server.name) == before:
+                raise
+            module = module_path(ws.root, server.name)
+            return replace(_failed(server, error), written=[open_folder(ws).relative(module)])
     return replace(
         result, tools=len(tools), written=saved.files, loosened=saved.loosened[server.name]
     )
+
+
+def _failed(server: Server, error: ActionError) -> Synced:
+    return Synced(server.name, error=mask(str(error)), error_code=error.code)
 
 
 def _judge(server: Server, pinned: Pinned | None, listing: Listing, uses: Uses) -> Synced:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mcp_actions.caller import Caller
 from mcp_actions.codegen.folder import CatalogFolder, Edits
-from mcp_actions.codegen.naming import choose_names
+from mcp_actions.listings import pinned_file
 from mcp_actions.listings.records import Pinned
 from mcp_actions.workspace import Workspace
 
@@ -32,7 +32,7 @@ def generate(ws: Workspace, caller: Caller, check: bool = False) -> Generated:
 
 
 def finish_interrupted(ws: Workspace) -> bool:
-    """Complete a change that was killed between two renames. Returns whether a file changed."""
+    """Complete a change that was cut short between two renames. Returns whether a file changed."""
     folder = open_folder(ws)
     with folder.lock():
         return _finish(ws, folder)
@@ -46,7 +46,6 @@ def forget(ws: Workspace, caller: Caller, name: str) -> list[str]:
         _finish(ws, folder)
         others = [server for server in _pinned_servers(ws) if server != name]
         edits = folder.package(others) | folder.removal(name)
-        edits |= {path: None for path in ws.listings.folder.glob("*.json") if path.stem == name}
         folder.apply(edits)
     ws.listings.forget_seen(name)
     ws.inbox.clear("drift", name)
@@ -55,14 +54,10 @@ def forget(ws: Workspace, caller: Caller, name: str) -> list[str]:
 
 def save(ws: Workspace, server: str, pinned: Pinned) -> Generated:
     """Pin one server's listing, naming what is new in it, and generate. Hold the folder's lock."""
-    folder, tools = open_folder(ws), pinned.listing.tools
+    folder = open_folder(ws)
     _finish(ws, folder)
-    learned = {tool: schema for tool, schema in pinned.learned.items() if tool in tools}
-    pinned = Pinned(pinned.listing, choose_names(pinned.listing, pinned.names), learned)
     generation = folder.generate(server, pinned)
-    # The listing goes first: an old module works with a newer listing, but not the reverse.
-    edits = folder.pin(server, pinned) | generation.edits
-    edits |= folder.package({server, *_pinned_servers(ws)})
+    edits = generation.edits | folder.package({server, *_pinned_servers(ws)})
     folder.apply(edits)
     return Generated([folder.relative(path) for path in edits], {server: generation.loosened}, [])
 
@@ -72,7 +67,7 @@ def open_folder(ws: Workspace) -> CatalogFolder:
 
 
 def _finish(ws: Workspace, folder: CatalogFolder) -> bool:
-    # From the listings and not the drafts, which a `git pull` since then would have outdated.
+    # Generated anew, because a `git pull` since then would have outdated the drafts.
     if not folder.was_interrupted():
         return False
     edits, _ = _survey(ws, check=False)
@@ -96,4 +91,4 @@ def _survey(ws: Workspace, *, check: bool) -> tuple[Edits, Generated]:
 
 
 def _pinned_servers(ws: Workspace) -> list[str]:
-    return [name for name in ws.registry.servers if ws.listings.path(name).exists()]
+    return [name for name in ws.registry.servers if pinned_file.path(ws.root, name).exists()]

@@ -9,6 +9,7 @@ from mcp_actions.caller import Caller
 from mcp_actions.codegen.text import bracketed, fits, literal
 from mcp_actions.errors import NotFound, did_you_mean
 from mcp_actions.files import Json
+from mcp_actions.listings.pinned_file import module_path
 from mcp_actions.listings.records import Pinned
 from mcp_actions.listings.search import rank
 from mcp_actions.registry.server import module_name
@@ -70,7 +71,7 @@ def describe(ws: Workspace, caller: Caller, server: str, tool: str) -> Described
         raise NotFound(f'The catalog of {server} has no tool "{tool}".{hint}', server=server)
     hit, module = _hit(server, pinned, tool), module_name(server)
     try:
-        source = (ws.root / "catalog" / f"{module}.py").read_bytes()
+        source = module_path(ws.root, server).read_bytes()
         names = pinned.names[tool]
         function = _functions(source)[names.function]
     except (OSError, SyntaxError, KeyError):
