@@ -193,14 +193,13 @@ def test_refused_header_is_filled_in_afresh(scripted, connect, transport, monkey
 
 
 def test_key_in_the_url_reaches_no_log_or_error(scripted, connect, monkeypatch, caplog):
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("CRM_KEY", "key-77c1a9f3")
     server = scripted([tool("echo")], "http")
     connect({"url": server.url + "?key=${CRM_KEY}"}).call("echo")
     with pytest.raises(ServerUnavailable) as raised:
         connect({"url": f"http://127.0.0.1:{free_port()}/${{CRM_KEY}}"}).call("echo")
     assert server.received("tools/call")[0]["path"].endswith("key-77c1a9f3")
-    assert "?key=***" in caplog.text
     assert "key-77c1a9f3" not in caplog.text + repr(raised.value)
 
 

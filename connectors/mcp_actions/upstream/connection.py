@@ -1,5 +1,7 @@
 """One connection's life. A task of its own opens and closes it, whoever uses it in between."""
 
+from __future__ import annotations
+
 import asyncio
 import contextvars
 import copy
@@ -7,6 +9,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 from mcp import MCPError
@@ -14,19 +17,21 @@ from mcp import MCPError
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
 from mcp_actions.registry.server import Server
-from mcp_actions.upstream.clients import Clients
 from mcp_actions.upstream.dialing import Dialer, Route
 from mcp_actions.upstream.exchange import Exchange, LinkFailure, OnNotification
 from mcp_actions.upstream.link import Link
 from mcp_actions.upstream.session import Request, Session
+
+if TYPE_CHECKING:
+    from mcp_actions.upstream.client import Client
 
 logger = logging.getLogger(__name__)
 
 SHORTEST_OPEN_WAIT = 10.0  # a short timeout for answers should still let a program start
 PULSE_WAIT = 30.0
 
-Prepare = Callable[[], tuple[Server, Clients | None]]
-"""Fills in references and builds the HTTP clients. It blocks, so it runs in a thread."""
+Prepare = Callable[[], tuple[Server, "Client | None"]]
+"""Fills in references and builds the HTTP client. It blocks, so it runs in a thread."""
 
 
 class Connection:
@@ -111,7 +116,7 @@ class Connection:
 
     async def _own(
         self,
-        prepared: asyncio.Task[tuple[Server, Clients | None]],
+        prepared: asyncio.Task[tuple[Server, Client | None]],
         route: Route,
         seconds: float,
     ) -> None:
@@ -120,10 +125,10 @@ class Connection:
             try:
                 with self._life:
                     with anyio.fail_after(seconds):
-                        filled, clients = await prepared
-                        if clients:
-                            cleanup.push_async_callback(clients.close)
-                        self._dialer = Dialer(filled, self._root, clients, self._converse)
+                        filled, client = await prepared
+                        if client:
+                            cleanup.push_async_callback(client.close)
+                        self._dialer = Dialer(filled, self._root, client, self._converse)
                         session, self.route = await self._dialer.dial(route)
                     self.session = session
                     self._settled.set()

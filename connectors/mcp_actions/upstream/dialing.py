@@ -1,18 +1,21 @@
 """From a server's settings to an open session, falling back where it is an old one."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcp_actions.registry.server import Server
-from mcp_actions.upstream.clients import Clients
 from mcp_actions.upstream.exchange import LinkFailure
 from mcp_actions.upstream.link import Link
 from mcp_actions.upstream.session import Session
-from mcp_actions.upstream.sse import SseLink
 from mcp_actions.upstream.stdio import StdioLink
-from mcp_actions.upstream.streamable import StreamableLink
+
+if TYPE_CHECKING:
+    from mcp_actions.upstream.client import Client
 
 _MAY_BE_SSE = frozenset({200, 400, 404, 405, 406, 415, 501})
 
@@ -32,13 +35,13 @@ class Dialer:
         self,
         filled: Server,
         root: Path,
-        clients: Clients | None,
+        client: Client | None,
         converse: Callable[[Link], Session],
     ) -> None:
         self.session: Session | None = None
         self._filled = filled
         self._root = root
-        self._clients = clients
+        self._client = client
         self._converse = converse
 
     async def dial(self, route: Route) -> tuple[Session, Route]:
@@ -64,9 +67,12 @@ class Dialer:
         return session, Route(route.sse, probe=session.modern or session.handshake.probe_answered)
 
     def _link(self, route: Route) -> Link:
-        if self._clients is None:
+        if self._client is None:
             return StdioLink(self._filled, self._root)
-        return (SseLink if route.sse else StreamableLink)(self._filled.url or "", self._clients)
+        from mcp_actions.upstream.sse import SseLink
+        from mcp_actions.upstream.streamable import StreamableLink
+
+        return (SseLink if route.sse else StreamableLink)(self._client)
 
 
 @asynccontextmanager

@@ -9,13 +9,14 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
-from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, redirect_location, stream_within_origin
+from aiohttp import ClientResponse
 from mcp.types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest
+from yarl import URL
 
 from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
-from mcp_actions.upstream.clients import CONNECT_WAIT, Clients
+from mcp_actions.upstream.client import CONNECT_WAIT, Client, redirect_target
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure
 from mcp_actions.upstream.link import Link, to_messages
 
@@ -23,24 +24,24 @@ logger = logging.getLogger(__name__)
 
 EVENT_STREAM = "text/event-stream"
 
-TURNED_AWAY = frozenset(
-    {301, 307, 308, *range(400, 409), 410, 411, 413, 414, 415, 421, 425, 426, 428, 429, 431, 451}
-)
-"""Statuses that prove a request was not acted on. Proxies give any 5xx after passing one on."""
-
 RETRY_AFTER = 1.0  # for a 429 that names no time
 PARTING_WAIT = 2.0  # for cancellations and the end of the session to reach the server
 EXCERPT_BYTES = 64 * 1024
 
-
-def media_type(response: httpx2.Response) -> str:
-    content_type: str = response.headers.get("content-type", "")
-    return content_type.partition(";")[0].strip().lower()
+_NO_REQUEST = httpx2.Request("GET", "")
 
 
-async def read_body(response: httpx2.Response) -> bytes:
+def succeeded(response: ClientResponse) -> bool:
+    return 200 <= response.status < 300
+
+
+def media_type(response: ClientResponse) -> str:
+    return response.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def read_body(response: ClientResponse) -> bytes:
     chunks, size = [], 0
-    async for chunk in response.aiter_bytes():
+    while chunk := await response.content.readany():
         chunks.append(chunk)
         size += len(chunk)
         if size > limits.MESSAGE_BYTES:
@@ -48,9 +49,12 @@ async def read_body(response: httpx2.Response) -> bytes:
     return b"".join(chunks)
 
 
-async def events(response: httpx2.Response) -> AsyncIterator[httpx2.ServerSentEvent]:
+async def events(response: ClientResponse) -> AsyncIterator[httpx2.ServerSentEvent]:
+    """aiohttp has no parser for an event stream, so its bytes go through that of httpx2."""
+    headers, content = {"content-type": EVENT_STREAM}, response.content.iter_any()
+    stream = httpx2.Response(200, headers=headers, content=content, request=_NO_REQUEST)
     try:
-        async for event in httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES):
+        async for event in httpx2.EventSource(stream, max_event_size=limits.MESSAGE_BYTES):
             yield event
     except httpx2.SSEError as error:
         raise LinkFailure(TOO_LARGE, retryable=False) from error
@@ -60,10 +64,11 @@ def messages_in(event: httpx2.ServerSentEvent) -> list[JSONRPCMessage]:
     return to_messages(event.data.encode()) if event.event == "message" and event.data else []
 
 
-def refusal(response: httpx2.Response, body: bytes, *, stale: bool = False) -> LinkFailure:
-    status = response.status_code
+def refusal(response: ClientResponse, body: bytes, *, stale: bool = False) -> LinkFailure:
+    status = response.status
     said = f"answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}".rstrip()
-    if location := redirect_location(response):
+    if target := redirect_target(response):
+        location = target.with_user(None).with_query(None).with_fragment(None)  # may hold secrets
         said += f", to {location}. That was not followed: if it is the server, make it the `url`"
     elif body and media_type(response) != "text/html":
         excerpt = mask(body[:EXCERPT_BYTES].decode(errors="replace"))
@@ -79,11 +84,11 @@ def refusal(response: httpx2.Response, body: bytes, *, stale: bool = False) -> L
     )
 
 
-def not_mcp(response: httpx2.Response) -> LinkFailure:
+def not_mcp(response: ClientResponse) -> LinkFailure:
     kind = media_type(response) or "no content"
     return LinkFailure(
-        f"answered HTTP {response.status_code} with {kind}, which is no MCP answer.",
-        status=response.status_code,
+        f"answered HTTP {response.status} with {kind}, which is no MCP answer.",
+        status=response.status,
         retryable=False,
     )
 
@@ -96,26 +101,11 @@ def _retry_after(header: str) -> float:
     return RETRY_AFTER
 
 
-def _tracing(exchange: Exchange) -> Any:
-    """Follows each try of one request, also those made for a redirect or with a fresh token."""
-
-    async def trace(step: str, details: dict[str, Any]) -> None:
-        if step.endswith("send_request_body.started"):
-            if exchange.ended:  # its caller has been told that it never left
-                raise LinkFailure("was not sent an abandoned request.")
-            # Not a proxy's CONNECT, which carries the same extensions.
-            exchange.may_have_run |= details["request"].method == b"POST"
-        elif step.endswith("receive_response_headers.complete"):
-            exchange.may_have_run &= details["return_value"][1] not in TURNED_AWAY
-
-    return trace
-
-
 class HttpLink(Link):
-    def __init__(self, url: str, clients: Clients) -> None:
+    def __init__(self, client: Client) -> None:
         super().__init__()
-        self._url = url
-        self._clients = clients
+        self._url = client.url
+        self._client = client
         self._tasks: set[asyncio.Task[None]] = set()
         self._notices: set[asyncio.Task[None]] = set()
 
@@ -137,36 +127,18 @@ class HttpLink(Link):
     async def _request(
         self,
         method: str,
-        url: str,
+        url: URL,
         headers: Mapping[str, str],
         body: bytes | None = None,
         exchange: Exchange | None = None,
-    ) -> AsyncIterator[httpx2.Response]:
-        """Follows redirects only within the origin, so that credentials never leave it."""
-        extensions: dict[str, Any] = {SERVER_URL_EXTENSION: self._url}
-        if exchange:
-            extensions["trace"] = _tracing(exchange)
-        client = self._clients.borrow()
+    ) -> AsyncIterator[ClientResponse]:
         try:
-            async with stream_within_origin(
-                client, method, url, headers=headers, content=body, extensions=extensions
-            ) as response:
+            async with await self._client.request(method, url, headers, body, exchange) as response:
                 yield response
-        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError):
-            # Not chained: these quote the value, which may be a secret.
-            raise LinkFailure(
-                "has a `url` or a header that is not valid.", retryable=False
-            ) from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-            place = httpx2.URL(url).netloc.decode()
-            cause = str(error).rstrip(".") or "no reply"
-            raise LinkFailure(f"cannot be reached at {place}: {cause}.") from None
         except (LinkFailure, ActionError):
             raise
-        except Exception as error:  # a reset while connecting is an AttributeError in anyio
+        except Exception as error:
             raise LinkFailure(f"dropped the connection ({type(error).__name__}).") from None
-        finally:
-            self._clients.give_back(client)
 
     def _is_awaited(self, message: JSONRPCMessage) -> bool:
         """Requests are, and the end of the handshake, which no request may overtake."""

@@ -87,6 +87,9 @@ def to_messages(data: bytes | bytearray) -> list[JSONRPCMessage]:
 class Link(ABC):
     """A transport, as both the read stream and the write stream of a dispatcher."""
 
+    has_headers = False
+    """Whether each message has HTTP headers of its own."""
+
     def __init__(self) -> None:
         self.alive = True
         self.version = ""

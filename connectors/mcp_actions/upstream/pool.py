@@ -30,7 +30,6 @@ from mcp_actions.errors import (
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Listing
 from mcp_actions.registry.server import Server
-from mcp_actions.upstream.clients import Clients
 from mcp_actions.upstream.connection import Connection
 from mcp_actions.upstream.dialing import Route
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure, OnProgress, OnQuestion
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from mcp_actions.credentials.oauth.sign_ins import SignIns
     from mcp_actions.credentials.references import References
     from mcp_actions.registry.records import Registry
+    from mcp_actions.upstream.client import Client
 
 logger = logging.getLogger(__name__)
 
@@ -194,11 +194,13 @@ class Pool:
         connection.users += 1
         return connection
 
-    def _prepare(self, server: Server, caller: Caller) -> tuple[Server, Clients | None]:
+    def _prepare(self, server: Server, caller: Caller) -> tuple[Server, Client | None]:
         filled = self._references.fill(server, caller)
         if filled.url is None:
             return filled, None
-        return filled, Clients(filled, self._sign_ins.auth(server, filled))
+        from mcp_actions.upstream.client import Client  # programs alone need no aiohttp
+
+        return filled, Client(filled, self._sign_ins.auth(server, filled))
 
     def _route(self, server: Server, previous: Connection | None) -> Route:
         if previous:

@@ -31,7 +31,6 @@ from mcp_actions.upstream.exchange import (
 )
 from mcp_actions.upstream.handshake import ANSWERING, Handshake
 from mcp_actions.upstream.link import Link
-from mcp_actions.upstream.streamable import StreamableLink
 
 RELISTEN_PAUSES = (1, 2, 5, 15, 60)
 # Whatever these say on the way in is about another connection.
@@ -79,7 +78,7 @@ class Session:
         except (ValidationError, RuntimeError) as error:
             raise LinkFailure(f"gave an unusable handshake: {error}", retryable=False) from None
         self.modern = version in MODERN_PROTOCOL_VERSIONS
-        self.mirrors_in_headers = self.modern and isinstance(self.link, StreamableLink)
+        self.mirrors_in_headers = self.modern and self.link.has_headers
         await self.link.settle(version, expect_questions=self._answers)
 
     async def close(self) -> None:

@@ -2,18 +2,17 @@
 
 import asyncio
 
-import httpx2
 from mcp.shared.message import SessionMessage
+from yarl import URL
 
 from mcp_actions.upstream import http
+from mcp_actions.upstream.client import address, origin, within
 from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
 from mcp_actions.upstream.link import to_bytes
 
-POSTING = {"content-type": "application/json"}
-
 
 class SseLink(http.HttpLink):
-    _endpoint = ""
+    _endpoint: URL
 
     async def open(self) -> None:
         opened = self._loop.create_future()
@@ -30,22 +29,22 @@ class SseLink(http.HttpLink):
             raise LinkFailure(self.farewell, stale=True)
 
     async def _post(self, body: bytes, exchange: Exchange | None) -> None:
-        async with self._request("POST", self._endpoint, POSTING, body, exchange) as response:
+        async with self._request("POST", self._endpoint, {}, body, exchange) as response:
             said = await http.read_body(response)
-            if not response.is_success:
-                lost = response.status_code == 404 or b"session" in said.lower()
+            if not http.succeeded(response):
+                lost = response.status == 404 or b"session" in said.lower()
                 raise http.refusal(response, said, stale=lost)
 
     async def _listen(self, opened: asyncio.Future[None]) -> None:
         try:
             async with self._request("GET", self._url, {"accept": http.EVENT_STREAM}) as response:
-                if not response.is_success:
+                if not http.succeeded(response):
                     raise http.refusal(response, await http.read_body(response))
                 if http.media_type(response) != http.EVENT_STREAM:
                     raise http.not_mcp(response)
                 async for event in http.events(response):
                     if event.event == "endpoint" and not opened.done():
-                        self._endpoint = _within_origin(response.url, event.data)
+                        self._endpoint = within(self._url, _endpoint(response.url, event.data))
                         opened.set_result(None)
                     for message in http.messages_in(event):
                         self._deliver(message)
@@ -57,12 +56,12 @@ class SseLink(http.HttpLink):
             self._end()
 
 
-def _within_origin(stream: httpx2.URL, endpoint: str) -> str:
-    url = stream.join(endpoint.strip())
-    if (url.scheme, url.netloc) != (stream.scheme, stream.netloc):
+def _endpoint(stream: URL, named: str) -> URL:
+    url = stream.join(address(named.strip()))
+    if origin(url) != origin(stream):
         raise LinkFailure(
-            f"wants its messages sent to another origin, {url.scheme}://{url.netloc.decode()}. "
+            f"wants its messages sent to another origin, {url.origin()}. "
             "That was refused: if it is the server, use that origin in the `url`.",
             retryable=False,
         )
-    return str(url)
+    return url

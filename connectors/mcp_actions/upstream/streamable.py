@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import httpx2
+from aiohttp import ClientResponse
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import (
@@ -22,7 +22,7 @@ from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
 from mcp_actions.upstream.link import to_bytes, to_messages
 
 SESSION = "mcp-session-id"
-POSTING = {"accept": f"application/json, {http.EVENT_STREAM}", "content-type": "application/json"}
+POSTING = {"accept": f"application/json, {http.EVENT_STREAM}"}
 
 RESUME_AFTER = 1.0  # unless the server names its own delay
 RESUME_FAILURES = 2
@@ -48,6 +48,7 @@ class _Awaited:
 
 
 class StreamableLink(http.HttpLink):
+    has_headers = True
     _session = ""
 
     async def open(self) -> None:
@@ -96,7 +97,7 @@ class StreamableLink(http.HttpLink):
             async with self._request(
                 "POST", self._url, headers, body, awaited.exchange
             ) as response:
-                if not response.is_success:
+                if not http.succeeded(response):
                     self._turn_down(awaited, response, await http.read_body(response))
                     return
                 if awaited.request.method == "initialize":
@@ -107,7 +108,7 @@ class StreamableLink(http.HttpLink):
                 raise
         await self._resume(place, awaited)
 
-    async def _read(self, response: httpx2.Response, place: _Place, awaited: _Awaited) -> None:
+    async def _read(self, response: ClientResponse, place: _Place, awaited: _Awaited) -> None:
         if http.media_type(response) == http.EVENT_STREAM:
             await self._follow(response, place, awaited)
             return
@@ -126,7 +127,7 @@ class StreamableLink(http.HttpLink):
             await asyncio.sleep(place.pause)
             try:
                 async with self._request("GET", self._url, self._headers(place)) as response:
-                    if not response.is_success:
+                    if not http.succeeded(response):
                         raise http.refusal(response, b"")
                     await self._read(response, place, awaited)
                 failures = 0
@@ -134,7 +135,7 @@ class StreamableLink(http.HttpLink):
                 failures += 1
 
     async def _follow(
-        self, response: httpx2.Response, place: _Place, awaited: _Awaited | None
+        self, response: ClientResponse, place: _Place, awaited: _Awaited | None
     ) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as patience:
@@ -160,9 +161,9 @@ class StreamableLink(http.HttpLink):
         else:
             self._deliver(message, awaited.exchange if awaited else None)
 
-    def _turn_down(self, awaited: _Awaited, response: httpx2.Response, body: bytes) -> None:
+    def _turn_down(self, awaited: _Awaited, response: ClientResponse, body: bytes) -> None:
         """Raises, unless the body is the server's own error for this very request."""
-        status = response.status_code
+        status = response.status
         # The protocol says 404 for a forgotten session. Many servers say 400, and why.
         lost = bool(self._session) and (
             status == 404 or (status == 400 and b"session" in body.lower())
@@ -184,9 +185,9 @@ class StreamableLink(http.HttpLink):
             with suppress(LinkFailure, ServerUnavailable):
                 async with self._request("GET", self._url, self._headers(place)) as response:
                     on_open()
-                    if response.is_success and http.media_type(response) == http.EVENT_STREAM:
+                    if http.succeeded(response) and http.media_type(response) == http.EVENT_STREAM:
                         await self._follow(response, place, None)
-                    elif response.status_code < 500 and response.status_code not in (409, 429):
+                    elif response.status < 500 and response.status not in (409, 429):
                         return
             if self._loop.time() - began > HEALTHY_LIFE:
                 short_lives = 0

@@ -75,6 +75,22 @@ def test_calls_side_by_side_share_one_refresh(crm):
     assert (len(crm.server.calls()), len(crm.provider.refreshes())) == (21, 1)
 
 
+def test_a_slow_renewal_holds_up_no_other_call_while_the_token_is_good(crm, skip_ahead):
+    crm = crm()
+    crm.sign_in()
+    crm.call()
+    crm.provider.token_delay = 3
+    skip_ahead(3580)
+    time.sleep(RECHECK_AFTER)
+
+    renewing = loop.Job(crm.request())
+    wait_until(crm.provider.refreshes)
+    crm.call()
+    renewing.future.result()
+    first, meanwhile, renewed = crm.server.tokens()
+    assert first == meanwhile != renewed
+
+
 def test_a_new_process_refreshes_at_the_stored_endpoint_f19(workspace, crm):
     crm = crm(token_path="/oauth/v3/token", token_padding=6000)
     crm.sign_in_expired()

@@ -1,13 +1,15 @@
 """The HTTP client for OAuth requests. It puts token replies that bend the standard into shape."""
 
 import json
+import logging
 from contextlib import aclosing, suppress
-from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
 
+from mcp_actions.credentials.certificates import trusted
+from mcp_actions.credentials.masking import mask
 from mcp_actions.files import Json
 
 _FORM = "application/x-www-form-urlencoded"
@@ -16,15 +18,20 @@ _MOST_BYTES = 256 * 1024  # what the SDK reads of a reply
 # Slack reports an outage as it does a refusal: status 200 with `ok: false`.
 _PASSING_TROUBLE = ("fatal_error", "internal_error", "ratelimited", "service_unavailable")
 
-# The SDK builds a client for each request, and reading the certificates takes 30 ms.
-_trusted = cache(httpx2.create_ssl_context)
+
+def _mask_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = mask(record.getMessage()), None
+    return True
+
+
+logging.getLogger("httpx2").addFilter(_mask_record)  # it logs each URL, with any key in it
 
 
 class OAuthClient(httpx2.AsyncClient):
     """`documents` collects the JSON objects that GET requests fetched, by their URL."""
 
     def __init__(self, documents: dict[httpx2.URL, Json] | None = None) -> None:
-        super().__init__(headers={"User-Agent": "mcp-actions"}, verify=_trusted())
+        super().__init__(headers={"User-Agent": "mcp-actions"}, verify=trusted())
         self.documents = {} if documents is None else documents
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

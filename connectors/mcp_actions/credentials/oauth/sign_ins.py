@@ -17,7 +17,7 @@ from mcp_actions.registry.server import Server
 from mcp_actions.store.sign_in_record import SignIn, Status
 
 if TYPE_CHECKING:
-    import httpx2
+    from aiohttp import ClientMiddlewareType
 
     from mcp_actions.credentials.oauth.grant import Grant
     from mcp_actions.credentials.vault import Vault
@@ -65,7 +65,7 @@ class SignIns:
             return SignInState("signed_out", text="Not signed in")
         return SignInState("not_needed")
 
-    def auth(self, server: Server, filled: Server) -> httpx2.Auth | None:
+    def auth(self, server: Server, filled: Server) -> ClientMiddlewareType | None:
         """What signs this server's requests, also if it has no sign-in yet. Never interactive."""
         if server.url is None or has_own_credential(filled):
             return None
