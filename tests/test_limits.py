@@ -10,16 +10,12 @@ import pytest
 
 from mcp_actions import limits, loop
 from mcp_actions.caller import PERSON
-from mcp_actions.calls.arguments import Checker
 from mcp_actions.calls.records import Call
-from mcp_actions.errors import InvalidArguments, OutcomeUnknown
-from mcp_actions.listings.records import Tool
-from mcp_actions.operations import project_files
+from mcp_actions.errors import InvalidArguments, InvalidSettings, OutcomeUnknown
+from mcp_actions.operations import client_files, project_files
 from mcp_actions.web.server import serving
 from tests.support.scripted import tool
 from tests.support.workspaces import REPOSITORY
-
-SLOW_BUT_FITTING = r"^(?:((?=a)a+)+b|.*)$", "a" * 17 + "!"
 
 
 def capped(workspace, *arguments):
@@ -33,10 +29,6 @@ def capped(workspace, *arguments):
 
 def nested(levels):
     return '{"a":' * levels + "1" + "}" * levels
-
-
-def check(schema, value):
-    Checker(Tool(tool("find", {"word": schema}))).check("app", {"word": value})
 
 
 def test_the_page_states_every_limit():
@@ -98,45 +90,15 @@ def test_a_request_too_deep_or_too_long_is_refused_on_http(workspace, monkeypatc
             assert client.post(path, content=iter([b" " * limits.MIB] * 2)).status_code == 413
 
 
-def test_arguments_nested_too_deeply_are_refused():
-    check({}, json.loads(nested(limits.ARGUMENT_DEPTH - 1)))
-    with pytest.raises(InvalidArguments, match="past the limit of 250 levels"):
-        check({}, json.loads(nested(limits.ARGUMENT_DEPTH + 10)))
-
-
-def test_many_values_share_the_time_for_patterns(monkeypatch):
-    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.3)
-    pattern, value = SLOW_BUT_FITTING
-    with pytest.raises(InvalidArguments, match=r"patterns took over 0\.3 s, the limit"):
-        check({"items": {"pattern": pattern}}, [value] * 100_000)
-    check({"items": {"pattern": pattern}}, [value])
-
-
-def test_many_keys_do_not_multiply_a_slow_pattern():
-    pattern, key = SLOW_BUT_FITTING
-    check(
-        {"patternProperties": {pattern: {"type": "null"}}},
-        {f"{key}{n}": None for n in range(10**5)},
-    )
-
-
-def test_a_value_too_long_to_match_is_left_to_the_server():
-    long = "a" * (limits.REGEX_CHARACTERS + 1)
-    with pytest.raises(InvalidArguments, match="does not match"):
-        check({"pattern": "^b"}, long[1:])
-    check({"pattern": "(?=.*x)a"}, long * 1000)  # quadratic
-    check({"not": {"pattern": "^b"}}, long)
-    with pytest.raises(InvalidArguments, match="not of type"):
-        check({"items": {"type": "string", "pattern": "^a"}}, [long, 1])
-
-
-def test_references_that_double_at_each_step_are_not_followed(workspace, scripted):
+def test_references_that_double_at_each_step_end_the_call(workspace, scripted):
     bomb = tool("post", {"text": {"$ref": "#/$defs/0"}})
     doubling = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
     bomb["inputSchema"]["$defs"] = doubling | {"40": {"type": "string"}}
     workspace.add("app", server := scripted([bomb]))
-    capped(workspace, "call", "app", "post", "text=hi")
-    assert server.calls() == [{"name": "post", "arguments": {"text": "hi"}}]
+    workspace.sync()
+    refusal = capped(workspace, "call", "app", "post", "text=hi").stderr
+    assert "within the limits of 2 s and 512 MiB" in refusal
+    assert server.calls() == []
 
 
 def test_a_huge_registry_is_refused_unread(workspace):
@@ -144,14 +106,33 @@ def test_a_huge_registry_is_refused_unread(workspace):
     assert "over the limit of 16 MiB" in capped(workspace, "list").stderr
 
 
+def test_settings_are_read_up_to_the_limit_and_no_further(workspace):
+    file = workspace.registry_path
+    readers = (lambda: workspace.open().registry.format, lambda: client_files.settings_in(file))
+    file.write_text("format = 1".ljust(limits.SETTINGS_FILE_BYTES))
+    assert [read() for read in readers] == [1, {"format": 1}]
+    file.write_text("format = 1".ljust(limits.SETTINGS_FILE_BYTES + 1))
+    for read in readers:
+        with pytest.raises(InvalidSettings, match="over the limit of 16 MiB"):
+            read()
+
+
 def test_a_projects_files_are_bounded_in_size_and_number(workspace, tmp_path):
     (shop := tmp_path / "shop").mkdir()
     workspace.run("git", "init", "--quiet", shop)
     for number in range(limits.PROJECT_FILES_LISTED):
         (shop / str(number)).touch()
-    (shop / "large").write_bytes(b"x" * (limits.PROJECT_FILE_BYTES + 1))
     workspace.set("projects.shop.path", str(shop))
-    listed = project_files.list_files(workspace.open(), PERSON, "shop")
-    assert (len(listed.paths), listed.total) == (5000, 5001)
+    ws = workspace.open()
+
+    def listed():
+        files = project_files.list_files(ws, PERSON, "shop")
+        return len(files.paths), files.total
+
+    assert listed() == (5000, 5000)
+    (shop / "large").write_bytes(b"x" * limits.PROJECT_FILE_BYTES)
+    assert listed() == (5000, 5001)
+    assert len(project_files.read_file(ws, PERSON, "shop", "large").text) == 2 * limits.MIB
+    (shop / "large").write_bytes(b"x" * (limits.PROJECT_FILE_BYTES + 1))
     with pytest.raises(InvalidArguments, match="over the limit of 2 MiB"):
-        project_files.read_file(workspace.open(), PERSON, "shop", "large")
+        project_files.read_file(ws, PERSON, "shop", "large")

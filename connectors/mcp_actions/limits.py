@@ -21,7 +21,7 @@ SCHEMA_DEPTH = 64
 """Levels of nesting in one tool's schema."""
 
 SCHEMA_STEPS = 200_000
-"""Subschemas visited, through references and unions, to type, compare or apply one schema."""
+"""Subschemas visited, through references and unions, to type or compare one schema."""
 
 TYPES_PER_SCHEMA = 500
 UNION_MEMBERS = 100
@@ -32,14 +32,9 @@ TOOLS_PER_SERVER = 10_000
 
 PAGES_PER_LISTING = 2_000
 
-REGEX_STEPS = 1_000_000
-"""Backtracking steps that one of a server's patterns may spend on one value."""
-
-REGEX_SECONDS = 2
-"""Processor time that a server's patterns may spend on all the values of one call."""
-
-REGEX_CHARACTERS = 10_000
-"""The longest value that is matched against a pattern. The server checks a longer one."""
+CHECK_SECONDS = 2
+CHECK_BYTES = 512 * MIB
+"""Processor time, and memory beyond their own, to check one call's arguments against a schema."""
 
 ARGUMENT_DEPTH = 250
 """Levels of nesting in one call's arguments."""
