@@ -4,6 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from mcp_actions import limits
 from mcp_actions.upstream import wire
 from mcp_actions.upstream.link import to_messages
 
@@ -28,6 +29,17 @@ def test_relaying_changes_no_value(value, indent):
 def test_number_too_large_for_a_float_does_not_turn_into_null():
     assert wire.encode(wire.decode(b"[1e999]")) == b"[Infinity]"
     assert wire.encode(wire.decode(b'{"a":[{"b":-1e999}]}')) == b'{"a":[{"b":-Infinity}]}'
+
+
+@pytest.mark.parametrize("core", [b"", b"1", b"NaN"])
+def test_nesting_is_read_up_to_the_limit_and_no_further(core):
+    def nested(levels):
+        return b"[" * levels + core + b"]" * levels
+
+    assert wire.encode(wire.decode(nested(limits.MESSAGE_DEPTH))) == nested(limits.MESSAGE_DEPTH)
+    for levels in (limits.MESSAGE_DEPTH + 1, 1_000_000):
+        with pytest.raises(ValueError, match="limit of 400 levels"):
+            wire.decode(nested(levels))
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """Fast JSON that never changes a value.
 
-pydantic's parser keeps integers of any size, where orjson's rounds them, and orjson writes the
-quickest. Both refuse lone surrogates, NaN and deep nesting. Real servers send all three, so those
-texts go through the standard library instead.
+msgspec reads integers of any size, where orjson rounds them, and orjson writes the quickest. Both
+refuse lone surrogates and NaN. Real servers send those, so such texts go through the standard
+library instead.
 """
 
 import gc
@@ -10,8 +10,8 @@ import json
 import math
 from typing import Any
 
+import msgspec
 import orjson
-from pydantic_core import from_json
 
 from mcp_actions import limits
 from mcp_actions.listings.scrubbing import nested_too_deeply
@@ -26,10 +26,14 @@ class _NonFinite(float):
 def decode(data: bytes | bytearray) -> Any:
     """Raises ValueError if `data` is not JSON, or is too deep to be passed on."""
     try:
-        value = from_json(data, allow_inf_nan=False, cache_strings="keys")  # to 200 levels
-    except ValueError:
+        value = msgspec.json.decode(data)
+    except (ValueError, RecursionError):
         return _decode_slowly(data)
-    return _decode_slowly(data) if _overflowed(value) else value
+    level = [value]
+    for _ in range(limits.MESSAGE_DEPTH):
+        if not (level := gc.get_referents(*level)):  # all that these lists and dicts hold
+            return value
+    return _decode_slowly(data)
 
 
 def encode(value: Any) -> bytes:
@@ -38,17 +42,6 @@ def encode(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:
         return json.dumps(value, separators=(",", ":")).encode()
-
-
-def _overflowed(value: Any) -> bool:
-    """Whether a number such as 1e999 was read as infinity."""
-    level = [value]
-    while level:
-        for item in level:
-            if type(item) is float and math.isinf(item):
-                return True
-        level = gc.get_referents(*level)  # the items of all its lists and dicts, in one call
-    return False
 
 
 def _decode_slowly(data: bytes | bytearray) -> Any:

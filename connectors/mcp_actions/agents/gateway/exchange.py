@@ -71,6 +71,7 @@ class Exchange:
         self._timer.cancel()
         if self._watcher:
             self._watcher.cancel()
+            self._watcher = None  # its traceback leads back here
         return self._aborted and self._task.uncancel() == 0 and kind is asyncio.CancelledError
 
     def abort(self) -> None:
