@@ -196,7 +196,8 @@ class Colour(enum.Enum):
     ),
     st.sampled_from(
         [math.nan, -math.inf, uuid.UUID(int=1), Colour.RED, datetime.date.min, b"", {1}, {1: 1}]
-    ),
+    )
+    | st.sampled_from(["\udcff", {"\udcff": 1}]),
     st.sampled_from([1, 2000]),
 )
 def test_only_what_arrives_as_it_is_passes_for_json(plain, odd, neighbours):

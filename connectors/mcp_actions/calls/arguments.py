@@ -5,6 +5,7 @@ import gc
 import json
 import marshal
 import math
+import re
 import weakref
 from concurrent.futures import Future
 from contextlib import suppress
@@ -25,6 +26,8 @@ from mcp_actions.listings.schemas import Reader, TooComplex
 _QUICK_TO_PASS = 30_000_000
 _QUICK_TO_EXPLAIN = 50_000
 
+# How Python holds a byte that it could not decode. JSON can carry an emoji that was cut in half.
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
 _is_float = float.__instancecheck__
 
 _Finding = str | Future[str | None] | None
@@ -184,10 +187,14 @@ def _encoded(value: Any) -> _Encoded:
     return _Encoded(text, len(text))
 
 
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and not _UNDECODED.search(value)
+
+
 def _find_not_json(value: Any, path: list[str | int]) -> str | None:
     if len(path) > limits.ARGUMENT_DEPTH:
         return f"{path[0]} is nested past the limit of {limits.ARGUMENT_DEPTH} levels."
-    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+    if isinstance(value, dict) and not all(map(_is_text, value)):
         return f"{spell(path)} has a key that is not a string."
     if isinstance(value, dict | list | tuple):
         for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
@@ -196,6 +203,8 @@ def _find_not_json(value: Any, path: list[str | int]) -> str | None:
         return None
     if isinstance(value, float) and not math.isfinite(value):
         return f"{spell(path)} is {value}, which JSON cannot express."
+    if isinstance(value, str) and not _is_text(value):
+        return f"{spell(path)} holds a byte that is not UTF-8 text."
     if value is None or isinstance(value, str | int | float):
         return None
     return (
