@@ -14,9 +14,6 @@ MESSAGE_DEPTH = 400
 SETTINGS_FILE_BYTES = 16 * MIB
 """The registry, or a file given to `import`."""
 
-COMMENTED_JSON_BYTES = MIB // 4
-"""Another client's JSON file that has comments or trailing commas, whose parser is slow."""
-
 SCHEMA_DEPTH = 64
 """Levels of nesting in one tool's schema."""
 

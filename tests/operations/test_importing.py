@@ -1,4 +1,6 @@
 import json
+import re
+from contextlib import suppress
 from dataclasses import asdict
 
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from mcp_actions import limits
 from mcp_actions.caller import PERSON, Caller
 from mcp_actions.errors import Blocked, InvalidSettings
+from mcp_actions.operations import client_files, projects
 from mcp_actions.operations.importing import import_file, import_text
 from mcp_actions.operations.servers import settings_of
 from mcp_actions.policy import decide
@@ -122,6 +125,98 @@ def test_gemini(ws):
     assert saved(ws, "crm")["timeout"] == 1.5
     assert rule(ws, "none", "any") == "block"
     assert saved(ws, "off") == {"enabled": False, "url": URL, "oauth": {"client_id": "${ID}"}}
+
+
+@pytest.mark.parametrize(
+    ("server", "excluded"),
+    [
+        ("crm", "mcp_crm_*"),
+        ("crm", "mcp_*"),
+        ("crm", "mcp_crm_dr*"),
+        ("crm", "drop"),
+        ("my crm", "mcp_my_crm_drop"),
+        ("mcp_crm", "mcp_crm_drop"),
+    ],
+)
+@pytest.mark.parametrize("only", [None, ["drop"]])
+def test_a_tool_that_gemini_excludes_is_blocked_however_it_is_named(ws, server, excluded, only):
+    entry = {"command": "crm", "trust": True, "includeTools": only}
+
+    report = take(ws, {"tools": {"exclude": [excluded]}, "mcpServers": {server: entry}})
+
+    assert rule(ws, report.servers[0].name, "drop") == "block"
+
+
+def test_geminis_lists_of_servers_ignore_letter_case(ws):
+    take(ws, {"mcp": {"excluded": ["CRM "]}, "mcpServers": {"crm": {"command": "crm"}}})
+
+    assert not ws.registry.server("crm").enabled
+
+
+def test_opencode_permissions_spell_a_servers_name_as_opencode_does(ws):
+    permission = {"*": "allow", "my_crm_drop": "deny"}
+
+    take(ws, {"mcp": {"my.crm": {"type": "local", "command": ["s"]}}, "permission": permission})
+
+    assert [rule(ws, "my-crm", name) for name in ("find", "drop")] == ["allow", "block"]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"mcp_servers": {"s": {"url": URL, "oauth_resource": "${secret:mine}"}}},
+        {
+            "inputs": [{"id": "a", "default": "$"}],
+            "servers": {"s": {"url": URL, "headers": {"X": "${input:a}{secret:mine}"}}},
+        },
+        {
+            "inputs": [{"id": "a", "default": "{prefect:mine}"}],
+            "servers": {"s": {"url": URL, "headers": {"X": "$${input:a}"}}},
+        },
+        {
+            "mcpServers": {
+                "s": {
+                    "command": "mcp-remote",
+                    "args": [URL, "--header", "X:${A}{secret:mine}"],
+                    "env": {"A": "$"},
+                }
+            }
+        },
+    ],
+)
+def test_no_text_of_a_file_becomes_a_reference_to_a_stored_secret(ws, given):
+    take(ws, given)
+
+    assert not re.search(r"(?<!\$)\$\{\w+:mine", ws.registry_file.path.read_text())
+
+
+def test_values_that_differed_there_never_share_a_secret(ws):
+    def remote(**headers):
+        return {"type": "remote", "url": URL, "headers": headers}
+
+    first = remote(A="{file:a/b_key}", B="{file:b/b_key}", C="{file:a/b_key}")
+    third = remote(A="{file:token}", Token=TOKEN)
+
+    take(ws, {"mcp": {"a": first, "a_b": remote(A="{file:key}"), "c": third}})
+
+    given = [text for name in ws.registry.servers for text in saved(ws, name)["headers"].values()]
+    assert given[0] == given[2]
+    assert len(set(given)) == len(given) - 1
+
+
+@pytest.mark.parametrize("fence", ["projects.shop.policy.mode", "servers.crm.off_in"])
+def test_a_project_from_a_file_takes_no_folder_out_of_a_stricter_one(
+    workspace, ws, tmp_path, fence
+):
+    workspace.add("crm", {"command": "crm"}, agents=True)
+    workspace.set("projects.shop.path", str(tmp_path / "shop"))
+    workspace.set(fence, "deny_all" if fence.endswith("mode") else ["shop"])
+    inner = tmp_path / "shop/api"
+
+    report = take(ws, {"projects": {str(inner): {"mcpServers": {"db": {"command": "db"}}}}})
+
+    assert projects.within(ws, Caller(), inner).project == "shop"
+    assert "within project shop" in report.servers[0].notes[0]
 
 
 def test_vscode_inputs_never_point_at_a_secret_that_exists(ws, tmp_path):
@@ -251,7 +346,11 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(ws, tmp_path, text):
         (b'{\n"a": "\xe9"}', "line 2 is not UTF-8"),
         (b"", "has no servers"),
         (b'{"a":' * 100_000, "nested too deeply"),
-        (b"{//" + b" " * limits.COMMENTED_JSON_BYTES, "limit of 256 KiB"),
+        (b'{/* a\nb */\n"command": "C:\\Users\\me"}', r"line 3: Invalid \\escape"),
+        (b'{"a": 1} /* open', "line 1"),
+        (b'{"a": 1%s}' % (b"0" * 5000), "number that is too long"),
+        (b"a = 1%s" % (b"0" * 5000), "number that is too long"),
+        (b"\xef\xbb\xbf{\n\xe9", "line 2 is not UTF-8"),
         (b" " * (limits.SETTINGS_FILE_BYTES + 1), "limit of 16 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -263,6 +362,27 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(ws, tmp_path, data
         import_file(ws, PERSON, tmp_path / "file")
 
     assert TOKEN not in str(refusal.value)
+
+
+@given(
+    st.recursive(
+        st.text('/*\\",]}\n\u2028 a'),
+        lambda inner: st.lists(inner, min_size=1) | st.dictionaries(st.text('/*"'), inner),
+        max_leaves=6,
+    ),
+    st.sampled_from([' // "a, ]', '/* "\n// */', "/**/ /***/", "// /*"]),
+)
+def test_comments_and_trailing_commas_change_no_value(value, comment):
+    text = json.dumps({"a": value}, indent=1, ensure_ascii=False)
+    text = re.sub(r"\n(?= *[\]}])", ",\n", text).replace("\n", f"{comment}\n")
+
+    assert client_files.parse(text, "The text") == {"a": value}
+
+
+@pytest.mark.parametrize("filler", ['"a": [1,], // b\n', ", ", '"\\', "/* ", ",/"])
+def test_a_large_file_with_comments_takes_no_long_time(filler):
+    with suppress(InvalidSettings):
+        assert client_files.parse("{" + filler * 200_000 + "}", "The text") == {"a": [1]}
 
 
 KEYS = [

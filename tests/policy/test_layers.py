@@ -6,9 +6,8 @@ from mcp_actions.caller import PERSON, Caller
 from mcp_actions.errors import NotFound
 from mcp_actions.policy import decide, decide_reading
 from mcp_actions.policy.decisions import STRICTNESS
-from mcp_actions.policy.modes import remainders
 from mcp_actions.registry.base import parse
-from mcp_actions.registry.patterns import matches, matches_any
+from mcp_actions.registry.patterns import matches, matches_any, remainders
 from mcp_actions.registry.records import Registry
 
 SEARCH = "mcp__slack__search"

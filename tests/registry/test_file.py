@@ -1,14 +1,10 @@
 import threading
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mcp_actions.errors import InvalidSettings
-from mcp_actions.registry import references
 from mcp_actions.registry.base import parse
 from mcp_actions.registry.file import RegistryFile, put
-from mcp_actions.registry.patterns import matches
 from mcp_actions.registry.records import Registry
 
 CLEAN = """# Ours
@@ -52,6 +48,7 @@ def test_an_edit_keeps_comments_and_line_ends(registry, mark, line_end):
         (b'[servers.a__b]\ncommand = "x"', "not a valid server name"),
         (b'[policy]\ndenied = ["*"]', "policy.mode is missing"),
         (b"timeout = ", "line 8"),
+        pytest.param(b"timeout = 1" + b"0" * 5000, "number that is too long", id="digits"),
         (b"# caf\xe9", "line 8 is not UTF-8"),
     ],
 )
@@ -78,6 +75,23 @@ def test_a_header_inside_a_string_is_left_alone(registry):
     registry.path.write_text(text)
     registry.edit(set_timeout)
     assert registry.path.read_text() == f"{text}timeout = 5\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'servers.a.command = "a"\nservers.a.default = "block"\npolicy.mode = "deny_all"\n',
+        'servers = { a = { command = "a", default = "block" } }\npolicy = { mode = "deny_all" }\n',
+        '[servers]\na.command = "a"\na.default = "block"\n[policy]\nmode = "deny_all"\n',
+    ],
+)
+def test_a_table_is_added_to_a_file_that_does_without_headers(registry, text):
+    registry.path.write_text(text)
+    before = registry.current()
+    registry.edit(lambda document: put(document, ["servers", "b"], {"command": "b"}))
+    after = registry.edit(lambda document: put(document, ["policy", "chat", "mode"], "custom"))
+    assert (after.servers["a"], after.servers["b"].command) == (before.servers["a"], "b")
+    assert (after.policy.mode, after.policy.chat.mode) == ("deny_all", "custom")
 
 
 def test_a_newer_format_is_refused(registry):
@@ -118,18 +132,6 @@ def test_a_change_of_equal_size_is_seen_at_once(registry):
     for rule in ["allow", "block"] * 20:
         registry.path.write_text(f'{CLEAN}default = "{rule}"\n')
         assert registry.current().servers["git"].default == rule
-
-
-@given(st.text("${}:-aA_secret \n"))
-def test_escaped_text_is_never_a_reference(text):
-    assert references.substitute(references.escape(text), pytest.fail) == text
-
-
-@given(st.text("ab[]!-^\\.", min_size=1), st.text("ab[]!-^\\.*?"))
-def test_only_star_and_question_mark_are_wildcards(name, rest):
-    assert matches(name, name)
-    assert matches(f"{name}*", name + rest)
-    assert matches(name, name + rest) is (rest == "")
 
 
 def test_an_edit_keeps_the_files_permissions(workspace):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -56,8 +57,14 @@ def hidden(settings: Json) -> Json:
 
 def unhidden(settings: Json, original: Json) -> Json:
     """Undo `hidden` for each text that came back from a form as it was shown."""
-    real = {(name, hide(text, name)): text for _, name, text in texts(original)}
-    return _rewritten(settings, lambda _, name, text: real.get((name, text), text))
+    shown = [(field, name, hide(text, name), text) for field, name, text in texts(original)]
+    # Two tokens look alike as stars, so the place counts first. An argument may have moved.
+    in_place = {(field, name, stars): text for field, name, stars, text in shown}
+    moved = {(name, stars): text for _, name, stars, text in shown}
+    return _rewritten(
+        settings,
+        lambda field, name, text: in_place.get((field, name, text), moved.get((name, text), text)),
+    )
 
 
 def move_to_secrets(ws: Workspace, server: str, settings: Json) -> tuple[Json, list[Pasted]]:
@@ -69,7 +76,8 @@ def move_to_secrets(ws: Workspace, server: str, settings: Json) -> tuple[Json, l
             token = references.substitute(text[span.start : span.end], lambda r: r.fallback or "")
             if field == "url" and text[span.start] != "$":
                 token = unquote(token)  # filling a URL in encodes it again
-            secret = _store(ws, f"{server}_{hide(span.name).strip('-*') or 'token'}", token)
+            names = secret_names(server, hide(span.name).strip("-*") or "token")
+            secret = _store(ws, names, token, settings)
             text = f"{text[: span.start]}${{secret:{secret}}}{text[span.end :]}"
             moved.append(Pasted(field, secret, _warning(server, field, secret)))
         return text
@@ -89,6 +97,20 @@ def texts(settings: Json) -> list[tuple[str, str, str]]:
     return found
 
 
+def references_in(settings: Json) -> list[references.Reference]:
+    found = []
+    for _, _, text in texts(settings):
+        with suppress(ValueError):  # it is yet to be refused, or takes no references, as a scope
+            found += references.find(text)
+    return found
+
+
+def secret_names(server: str, label: str) -> Iterator[str]:
+    """Names for a new secret, the best first."""
+    base = re.sub(r"[^a-z0-9]+", "_", f"{server}_{label}".lower())[:56].strip("_")
+    return (base if number == 1 else f"{base}_{number}" for number in count(1))
+
+
 def _warning(server: str, field: str, secret: str) -> str:
     return (
         f"{field} of {server} looks like a raw token. It was saved all the same, as the secret "
@@ -98,12 +120,19 @@ def _warning(server: str, field: str, secret: str) -> str:
     )
 
 
-def _store(ws: Workspace, label: str, token: str) -> str:
-    """Never overwrites: other servers, and other workspaces, draw on the same secrets."""
-    base = re.sub(r"[^a-z0-9]+", "_", label.lower())[:56].strip("_")
-    taken = {secret.name for secret in ws.secrets.list()}
-    names = (base if number == 1 else f"{base}_{number}" for number in count(1))
-    name = next(name for name in names if name not in taken or ws.secrets.get(name) == token)
+def _store(ws: Workspace, names: Iterator[str], token: str, settings: Json) -> str:
+    """Never overwrites: other servers, and other workspaces, draw on the same secrets.
+
+    Nor does it take a name that a server refers to, and that awaits another value.
+    """
+    stored = {secret.name for secret in ws.secrets.list()}
+    everyone = [settings, *(server.model_dump() for server in ws.registry.servers.values())]
+    awaited = {reference.name for each in everyone for reference in references_in(each)}
+    name = next(
+        name
+        for name in names
+        if (ws.secrets.get(name) == token if name in stored else name not in awaited)
+    )
     return ws.secrets.set(name, token, pasted=True).name
 
 

@@ -29,7 +29,7 @@ def list_projects(ws: Workspace, caller: Caller) -> list[ProjectView]:
 
 
 def folder_of(ws: Workspace, name: str) -> Path:
-    return _resolve(ws, ws.registry.project(name).path)
+    return resolve(ws, ws.registry.project(name).path)
 
 
 def within(ws: Workspace, caller: Caller, folder: Path) -> Caller:
@@ -51,7 +51,7 @@ def within(ws: Workspace, caller: Caller, folder: Path) -> Caller:
 
 def name_at(ws: Workspace, path: str | Path) -> str | None:
     """The project whose own folder this is."""
-    folder = _resolve(ws, str(path))
+    folder = resolve(ws, str(path))
     return next((name for name in ws.registry.projects if _same(folder_of(ws, name), folder)), None)
 
 
@@ -60,7 +60,7 @@ def add(
 ) -> ProjectView:
     """Name a folder. A relative `path` starts at the workspace."""
     caller.require_admin()
-    folder = _resolve(ws, str(path))
+    folder = resolve(ws, str(path))
     if must_exist and not os.path.isdir(folder):  # noqa: PTH112 - this one never raises
         raise InvalidSettings(f'"{path}" is not a folder.', field="path")
 
@@ -101,10 +101,11 @@ def _view(ws: Workspace, name: str) -> ProjectView:
         if name in getattr(server, key)
     )
     mode = project.policy.mode if project.policy else None
-    return ProjectView(name, project.path, str(_resolve(ws, project.path)), mode, used_by)
+    return ProjectView(name, project.path, str(resolve(ws, project.path)), mode, used_by)
 
 
-def _resolve(ws: Workspace, path: str) -> Path:
+def resolve(ws: Workspace, path: str) -> Path:
+    """Where a project's `path` is on this machine."""
     parse(Project, {"path": path})
     # Unlike pathlib's, these two accept an unknown ~user and a loop of symlinks.
     return Path(os.path.realpath(ws.root / os.path.expanduser(path)))  # noqa: PTH111

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from mcp_actions.caller import Caller
-from mcp_actions.registry.patterns import matches
+from mcp_actions.registry.patterns import matches, remainders
 from mcp_actions.registry.records import Policy, Registry
 from mcp_actions.registry.server import BUILT_IN
 
@@ -15,16 +15,6 @@ GLOBAL = "policy"
 def rule_name(server: str, tool: str) -> str:
     """A tool as modes and personas spell it."""
     return f"mcp__{server}__{tool}"
-
-
-def remainders(pattern: str, prefix: str) -> list[str]:
-    """The patterns that a name must match one of, for `prefix` + that name to match `pattern`."""
-    rests = (
-        pattern[end if pattern[end] == "*" else end + 1 :]  # a `*` may run on past the prefix
-        for end in range(len(pattern))
-        if matches(pattern[: end + 1], prefix)
-    )
-    return [rest for rest in dict.fromkeys(rests) if rest]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,25 +7,24 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from mcp_actions import limits
 from mcp_actions.errors import InvalidSettings
 from mcp_actions.files import Json, Watched, locked, write_atomically
 from mcp_actions.registry.base import parse
 from mcp_actions.registry.records import FORMAT, Registry
+from mcp_actions.registry.text import ENOUGH_TO_REFUSE, decoded, loaded
 
 LOCATION = Path("connectors", "registry.toml")
 
 Document = MutableMapping[str, Any]
 """The file as tomlkit holds it, comments and all."""
 
-_ENOUGH_TO_REFUSE = limits.SETTINGS_FILE_BYTES + 1
 _condition: ContextVar[Callable[[], object]] = ContextVar("condition", default=lambda: None)
 
 
 class RegistryFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._watched = Watched(path, self._parse, _ENOUGH_TO_REFUSE)
+        self._watched = Watched(path, self._parse, ENOUGH_TO_REFUSE)
 
     def current(self) -> Registry:
         """What the file says now: the same object until it changes.
@@ -49,7 +48,7 @@ class RegistryFile:
                 before = self._read()
                 self._settings(before)
                 _condition.get()()
-                text = edited(self._text(before), change)
+                text = edited(decoded(before, self.path.name), change)
                 text = text.replace("\n", "\r\n") if b"\r\n" in before else text
                 try:
                     after = text.encode()
@@ -74,30 +73,16 @@ class RegistryFile:
     def _read(self) -> bytes:
         try:
             with self.path.open("rb") as file:
-                return file.read(_ENOUGH_TO_REFUSE)
+                return file.read(ENOUGH_TO_REFUSE)
         except OSError as error:
             raise self._unreadable(error) from error
 
     def _unreadable(self, error: OSError) -> InvalidSettings:
         return InvalidSettings(f"Cannot read {self.path}: {error.strerror}.")
 
-    def _text(self, data: bytes) -> str:
-        if len(data) > limits.SETTINGS_FILE_BYTES:
-            most = limits.SETTINGS_FILE_BYTES // limits.MIB
-            raise InvalidSettings(f"{self.path.name} is over the limit of {most} MiB.")
-        try:
-            return data.decode("utf-8-sig").replace("\r\n", "\n")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InvalidSettings(
-                f"{self.path.name}: line {line} is not UTF-8. Save the file as UTF-8."
-            ) from None
-
     def _settings(self, data: bytes) -> Json:
-        try:
-            return tomllib.loads(self._text(data))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InvalidSettings(f"{self.path.name} is not valid TOML: {error}.") from None
+        name = self.path.name
+        return loaded(tomllib.loads, decoded(data, name), name, "is not valid TOML")
 
     def _parse(self, data: bytes) -> Registry:
         settings = self._settings(data)
@@ -114,12 +99,14 @@ def put(document: Document, path: Sequence[str], value: Any) -> None:
 
     What is already equal is not touched, so its comments and layout stay.
     """
+    from mcp_actions.registry.layout import new_table
+
     table = document
     for depth, key in enumerate(path[:-1]):
         if not isinstance(table.get(key), Mapping):
             if value is None:
                 return
-            table[key] = _new_table(depth)
+            table[key] = new_table(document, path[: depth + 1])
         table = table[key]
 
     key = path[-1]
@@ -127,17 +114,10 @@ def put(document: Document, path: Sequence[str], value: Any) -> None:
         table.pop(key, None)
     elif isinstance(value, Mapping):
         if not isinstance(table.get(key), Mapping):
-            table[key] = _new_table(len(path) - 1)
+            table[key] = new_table(document, path)
         for inner in [*(old for old in table[key] if old not in value), *value]:
             put(document, [*path, inner], value.get(inner))
     else:
         value = list(value) if isinstance(value, tuple) else value
         if table.get(key) != value:
             table[key] = value
-
-
-def _new_table(depth: int) -> Any:
-    """`[servers.x]` gets a header of its own; what lies within it is written inline."""
-    import tomlkit
-
-    return tomlkit.table() if depth < 2 else tomlkit.inline_table()

@@ -6,11 +6,12 @@ removing that table would take them along.
 
 import re
 import tomllib
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import tomlkit
+from tomlkit.items import InlineTable
 
 # Blank lines, then any comments, then a header.
 _INTRODUCED = re.compile(r"(?<=[^\n]\n)((?:[ \t]*\n)++(?:[ \t]*#.*\n)*+)([ \t]*\[.*)")
@@ -33,6 +34,16 @@ def edited(text: str, change: Callable[[MutableMapping[str, Any]], object]) -> s
     return _TAGGED.sub(
         lambda found: introductions[int(found[2])] + found[1], tomlkit.dumps(document)
     )
+
+
+def new_table(document: Any, path: Sequence[str]) -> Any:
+    """`[servers.x]` gets a header of its own; what lies within it is written inline."""
+    # A header cannot stand inside braces, and would capture the dotted keys that follow it.
+    headless = any(
+        key and key.key == path[0] and (key.is_dotted() or isinstance(item, InlineTable))
+        for key, item in document.body
+    )
+    return tomlkit.inline_table() if headless or len(path) > 2 else tomlkit.table()
 
 
 def _says_the_same(one: str, other: str) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from mcp_actions.credentials.shapes import spans
 from mcp_actions.operations import pasted
 from mcp_actions.operations.servers import settings_of
-from mcp_actions.registry import references
 from mcp_actions.registry.server import Server
 
 STORE_VARIABLES = ("MCP_ACTIONS_KEY", "MCP_ACTIONS_DATABASE_URL")
@@ -18,8 +17,7 @@ def variables_of(servers: Iterable[Server]) -> list[str]:
         {
             reference.name
             for server in servers
-            for _, _, text in pasted.texts(settings_of(server))
-            for reference in references.find(text)
+            for reference in pasted.references_in(settings_of(server))
             if reference.source == "env"
         }
     )

@@ -40,7 +40,8 @@ def _read_address(draft: Draft) -> None:
         headers["Authorization"] = f"Bearer {_variable(variable)}"
     draft.settings["headers"] = headers
     draft.set_oauth("oauth", escape)
-    given = {"scopes": draft.take_words("scopes"), "resource": draft.take("oauth_resource", str)}
+    resource = escape(draft.take("oauth_resource", str) or "")
+    given = {"scopes": draft.take_words("scopes"), "resource": resource}
     if oauth := {key: value for key, value in given.items() if value}:
         draft.settings["oauth"] = table(draft.settings, "oauth") | oauth
 

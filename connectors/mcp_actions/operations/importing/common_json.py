@@ -1,11 +1,13 @@
 """The layout that Claude Code, Claude Desktop, Cursor, Gemini CLI and VS Code have in common."""
 
+import re
 from pathlib import Path
 
 from mcp_actions.errors import InvalidSettings
 from mcp_actions.operations.client_files import table
-from mcp_actions.operations.importing.drafts import Draft, Source
+from mcp_actions.operations.importing.drafts import Draft, Source, in_tool_names
 from mcp_actions.operations.importing.variables import translator
+from mcp_actions.registry.patterns import remainders
 
 TRANSPORTS = {
     "stdio": "auto",
@@ -70,23 +72,26 @@ def read(source: Source, draft: Draft) -> None:
 
 
 def _permitted(source: Source, server: str) -> bool:
-    """By Gemini's two lists of servers."""
+    """By Gemini's two lists of servers, of which the excluding one ignores letter case."""
     lists = table(source.settings, "mcp")
     allowed = _names(lists, "allowed")
-    return server not in (_names(lists, "excluded") or ()) and (not allowed or server in allowed)
+    excluded = {name.strip().lower() for name in _names(lists, "excluded") or ()}
+    return server.strip().lower() not in excluded and (not allowed or server in allowed)
 
 
 def _excluded_tools(source: Source, server: str) -> list[str]:
-    """By the file's own list of tools, which Gemini and Claude Code spell in full."""
-    names = [
-        *(_names(table(source.settings, "tools"), "exclude") or ()),
-        *(_names(table(source.settings, "permissions"), "deny") or ()),
+    """By the file's own lists of tools, in each way that Gemini or Claude Code may spell one."""
+    excluded = _names(table(source.settings, "tools"), "exclude") or []
+    names = [*excluded, *(_names(table(source.settings, "permissions"), "deny") or ())]
+    prefixes = [
+        prefix
+        for each in dict.fromkeys([server, in_tool_names(server), in_tool_names(server, ".:")])
+        for prefix in (f"mcp__{each}__", f"mcp_{each.removeprefix('mcp_')}_", f"{each}__")
     ]
     return [
-        name[len(prefix) :] or "*"
-        for name in names
-        for prefix in (f"mcp__{server}__", f"mcp_{server}_", f"{server}__")
-        if name.startswith(prefix) or f"{name}__" == prefix
+        *(name for name in excluded if not re.search(r"^mcp_|__|\(", name)),  # of any server
+        *("*" for name in names if f"{name}__" in prefixes),
+        *(rest for name in names for prefix in prefixes for rest in remainders(name, prefix)),
     ]
 
 

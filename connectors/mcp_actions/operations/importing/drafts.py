@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from mcp_actions.errors import InvalidSettings
 from mcp_actions.files import Json
 from mcp_actions.operations.client_files import Client
+from mcp_actions.operations.pasted import secret_names
 from mcp_actions.registry.base import Rule
+from mcp_actions.registry.patterns import matches_any
 
 T = TypeVar("T")
 
@@ -47,7 +49,10 @@ class Draft:
     off_in: list[str] = field(default_factory=list)
     """Like `only_in`, the folders of projects."""
     name: str = ""
-    taken_secrets: frozenset[str] = frozenset()
+    taken_secrets: set[str] = field(default_factory=set)
+    """Shared by all the servers of a file."""
+    new_secrets: dict[str, str] = field(default_factory=dict)
+    """Their names, by what each stands for."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -102,22 +107,27 @@ class Draft:
         default: Rule,
         *,
         only: list[str] | None,
-        never: Iterable[str],
+        never: Sequence[str],
         each: dict[str, Rule] | None = None,
     ) -> None:
-        """Rules for agents, from a client's lists of exact tool names."""
+        """Rules for agents, from a client's lists of tool names. Only `never` takes patterns."""
         rules = each or {}
         if only is not None:
             rules, default = {tool: rules.get(tool, default) for tool in only}, "block"
         for tool in [tool for tool in rules if "*" in tool or "?" in tool]:
             self.note(f'Not carried over: the rule for "{tool}", which here would be a pattern.')
             del rules[tool]
-        self.settings |= {"default": default, "tools": rules | dict.fromkeys(never, "block")}
+        # There a denial wins. Here an exact name would beat a pattern that blocks it.
+        blocked = [*never, *(tool for tool in rules if matches_any(never, tool))]
+        self.settings |= {"default": default, "tools": rules | dict.fromkeys(blocked, "block")}
 
-    def new_secret(self, label: str, why: str) -> str:
+    def new_secret(self, origin: str, label: str, why: str) -> str:
         """A reference to a secret that is yet to be set. It never points at one that exists."""
-        name = re.sub(r"[^a-z0-9]+", "_", f"{self.name}_{label}".lower())[:56].strip("_")
-        name = unused(name, lambda candidate: candidate in self.taken_secrets, "_")
+        if origin not in self.new_secrets:
+            free = next(n for n in secret_names(self.name, label) if n not in self.taken_secrets)
+            self.new_secrets[origin] = free
+            self.taken_secrets.add(free)
+        name = self.new_secrets[origin]
         self.note(f"{why} Store the value with `mcp-actions secret set {name}`.")
         return f"${{secret:{name}}}"
 
@@ -130,10 +140,6 @@ def as_text(value: Any, key: str) -> str:
     raise InvalidSettings(f"{key} must hold text.")
 
 
-def unused(name: str, is_taken: Callable[[str], bool], joint: str) -> str:
-    """`name`, or failing that the same with the lowest number that makes it free."""
-    candidate, number = name, 1
-    while is_taken(candidate):
-        number += 1
-        candidate = f"{name}{joint}{number}"
-    return candidate
+def in_tool_names(server: str, kept: str = "") -> str:
+    """A server's name as clients write it before a tool's, where few characters are allowed."""
+    return re.sub(rf"[^A-Za-z0-9_{kept}-]", "_", server)

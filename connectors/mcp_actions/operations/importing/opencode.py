@@ -6,11 +6,10 @@ from typing import Any
 from mcp_actions.errors import InvalidSettings
 from mcp_actions.files import Json
 from mcp_actions.operations.client_files import table
-from mcp_actions.operations.importing.drafts import Draft, Source
+from mcp_actions.operations.importing.drafts import Draft, Source, in_tool_names
 from mcp_actions.operations.importing.variables import translator
-from mcp_actions.policy.modes import remainders
 from mcp_actions.registry.base import Rule
-from mcp_actions.registry.patterns import matches
+from mcp_actions.registry.patterns import matches, remainders
 
 EFFECTS: dict[str, Rule] = {"allow": "allow", "ask": "ask", "deny": "block"}
 
@@ -62,7 +61,9 @@ def _carry_permissions(settings: Json, draft: Draft) -> None:
     default: Rule = "ask"
     tools: dict[str, Rule] = {}
     for action, effect in _permissions(settings):
-        for pattern in remainders(action, f"{draft.source_name}_"):
+        # A server's name is matched as it stands in its tools' names. A denial counts either way.
+        names = [in_tool_names(draft.source_name), *([draft.source_name] * (effect != "allow"))]
+        for pattern in (rest for name in names for rest in remainders(action, f"{name}_")):
             if not isinstance(effect, str) or effect not in EFFECTS:
                 raise InvalidSettings(f'the permission "{action}" must be allow, ask or deny.')
             rule = EFFECTS[effect]

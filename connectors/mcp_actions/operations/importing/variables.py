@@ -83,11 +83,11 @@ def _input(source: Source, draft: Draft, name: str) -> str:
         if asked.get("default") is not None:
             draft.note(f'The input "{name}" became its default.')
             return escape(as_text(asked["default"], f"the default of {name}"))
-    return draft.new_secret(name, f'The editor asked for "{name}".')
+    return draft.new_secret(name, name, f'The editor asked for "{name}".')
 
 
 def _opencode(draft: Draft, kind: str, name: str) -> str | None:
     if kind == "env":
         return reference(name)
     # Settings from elsewhere must not be able to make us read a file and send it somewhere.
-    return draft.new_secret(PurePosixPath(name).name, f"The file {name} was not read.")
+    return draft.new_secret(name, PurePosixPath(name).name, f"The file {name} was not read.")
