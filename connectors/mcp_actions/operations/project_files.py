@@ -61,8 +61,11 @@ def memory(ws: Workspace, caller: Caller, project: str) -> Document:
 
 
 def _document(root: Path, target: str, path: str) -> Document:
-    with (root / target).open("rb") as file:
-        data = file.read(limits.PROJECT_FILE_BYTES + 1)
+    try:
+        with (root / target).open("rb") as file:
+            data = file.read(limits.PROJECT_FILE_BYTES + 1)
+    except OSError as error:
+        raise NotFound(f'Cannot read "{path}": {error.strerror}.') from error
     if len(data) > limits.PROJECT_FILE_BYTES:
         most = limits.PROJECT_FILE_BYTES // limits.MIB
         raise InvalidArguments(f'"{path}" is over the limit of {most} MiB.')

@@ -91,7 +91,7 @@ def _read(folder: Path) -> tuple[Json, str]:
         text = path.read_text(encoding="utf-8-sig")
         front = _FRONT_MATTER.match(text)
         fields = (yaml.safe_load(front[1]) if front else None) or {}
-    except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
+    except (OSError, ValueError, yaml.YAMLError) as error:  # not UTF-8, or a date that is none
         raise InvalidSettings(f"Cannot read {path}: {error}") from error
     if not isinstance(fields, dict):
         raise InvalidSettings(f"The front matter of {path} must hold `name:` and `description:`.")

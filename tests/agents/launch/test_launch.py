@@ -53,11 +53,12 @@ def test_a_launch_inside_a_projects_folder_belongs_to_it(workspace, slack, launc
     assert "turned off in project client" in seen["stderr"]
 
 
-def test_the_folder_that_codex_is_sent_to_decides_the_project(workspace):
+@pytest.mark.parametrize("args", [["--cd=client"], ["-Cclient", "exec", "--", "-C", "."]])
+def test_the_folder_that_codex_is_sent_to_decides_the_project(workspace, args):
     (workspace.root / "client").mkdir()
     workspace.set("projects.client.path", "client")
 
-    done = workspace.cli("launch", "codex", "--dry-run", "--", "--cd=client")
+    done = workspace.cli("launch", "codex", "--dry-run", "--", *args)
 
     assert "codex in project client" in done.stderr
 
@@ -117,7 +118,8 @@ def test_the_agent_holds_no_upstream_credential(workspace, scripted, launch):
 def test_dry_run_starts_and_writes_nothing(workspace, slack, temporary, user):
     settings = user / ".gemini/settings.json"
     settings.parent.mkdir()
-    settings.write_text('{"mcpServers": {"own": {"env": {"KEY": "their-own-secret"}}}}')
+    own = {"own": {"env": {"KEY": "their-own-secret"}}}
+    settings.write_text(json.dumps({"mcpServers": own, "mcp": {"excluded": None}}))
 
     for agent in ("claude", "codex", "gemini", "opencode"):
         shown = workspace.cli("launch", agent, "--dry-run", "--", "say hi").stdout

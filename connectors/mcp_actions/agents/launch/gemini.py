@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcp_actions.agents.launch.plans import CALL_SECONDS, Launcher, Order, Plan
+from mcp_actions.files import Json
 from mcp_actions.operations.client_files import settings_in, table
 
 SETTINGS = ".gemini/settings.json"
@@ -20,7 +21,7 @@ def plan(order: Order) -> Plan:
     # The folder's own entry would replace ours, and a name that was turned off would stay off.
     taken = [
         *table(settings_in(order.folder / SETTINGS), "mcpServers"),
-        *table(settings, "mcp").get("excluded", ()),
+        *_listed(settings, "excluded"),
         *settings_in(home / ".gemini/mcp-server-enablement.json"),
     ]
     # Gemini's own rules split a tool's name at the first underscore.
@@ -35,7 +36,7 @@ def plan(order: Order) -> Plan:
         for name, url in replace(order, urls=urls).entries(taken).items()
     }
     settings["mcpServers"] = servers if order.only_ours else table(settings, "mcpServers") | servers
-    if allowed := table(settings, "mcp").get("allowed"):
+    if allowed := _listed(settings, "allowed"):
         settings["mcp"]["allowed"] = [*allowed, *servers]
 
     only = [f"--allowed-mcp-server-names={','.join(servers) or NO_SERVER}"]
@@ -49,6 +50,11 @@ def plan(order: Order) -> Plan:
             order.scratch / path.relative_to(home): path for path in kept if path != home / SETTINGS
         },
     )
+
+
+def _listed(settings: Json, key: str) -> list[str]:
+    names = table(settings, "mcp").get(key)
+    return list(map(str, names)) if isinstance(names, list) else []
 
 
 LAUNCHER = Launcher(

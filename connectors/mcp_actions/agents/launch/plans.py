@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import count, pairwise, takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -107,6 +107,14 @@ class Launcher:
 
 
 def option_values(args: Sequence[str], *options: str) -> list[str]:
-    """What an agent's arguments give for these options, as `--option value` or `--option=value`."""
-    pairs = [*pairwise(args), *(arg.partition("=")[::2] for arg in args if "=" in arg)]
-    return [value for option, value in pairs if option in options]
+    """What an agent's arguments give for these options, as `-o v`, `-o=v` or `-ov`, in order."""
+    values = []
+    for arg, following in pairwise([*takewhile("--".__ne__, args), ""]):
+        option, _, value = arg.partition("=")
+        if arg in options:
+            values.append(following)
+        elif option in options:
+            values.append(value)
+        elif arg[:2] in options:
+            values.append(arg[2:])
+    return values
