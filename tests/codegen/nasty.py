@@ -1,5 +1,6 @@
 """Listings that no sane server would give, from a seed."""
 
+import math
 import random
 
 WORDS = [
@@ -37,14 +38,17 @@ WORDS = [
 ]
 KINDS = ["string", "integer", "number", "boolean", "null", "array", "object"]
 JUNK = [None, True, False, 0, -1, 1.5, 2**63 - 1, "x", [], {}, [1], [[]], {"a": 1}, [{}, None]]
+JUNK += [2**64, math.inf, math.nan, "\ud83d"]
 
 
 class Nasty:
-    def __init__(self, seed):
+    def __init__(self, seed, words=WORDS):
+        self.words = words
         self.random = random.Random(seed)
+        self.defined = self.word()
 
     def word(self):
-        return self.random.choice(WORDS)
+        return self.random.choice(self.words)
 
     def text(self):
         return "".join(self.word() + self.random.choice(["", " ", "\n"]) for _ in self.some(8))
@@ -57,7 +61,8 @@ class Nasty:
         return [self.tool(name) for name in sorted(named)]
 
     def tool(self, name):
-        tool = {"name": name, "description": self.text(), "inputSchema": self.document()}
+        about = self.random.choice(["description", "description", "title", "unknown"])
+        tool = {"name": name, about: self.text(), "inputSchema": self.document()}
         if self.random.random() < 0.5:
             tool["outputSchema"] = self.document()
         elif self.random.random() < 0.3:
@@ -68,7 +73,8 @@ class Nasty:
         return tool
 
     def document(self):
-        return self.object(2) | {"$defs": {name: self.schema(2) for name in ("A", "Any", "b c")}}
+        names = ("A", "Any", "b c", self.defined)
+        return self.object(2) | {"$defs": {name: self.schema(2) for name in names}}
 
     def object(self, depth):
         properties = {self.word(): self.schema(depth - 1) for _ in self.some(5)}
@@ -82,6 +88,7 @@ class Nasty:
             lambda: {"type": self.random.sample(KINDS, 3)},
             lambda: {"enum": [pick([self.word(), pick(JUNK)]) for _ in self.some(9)]},
             lambda: {"const": self.word()},
+            lambda: {"$ref": f"#/$defs/{self.defined}"},
             lambda: {"$ref": pick(["#", "#/$defs/A", "#/$defs/Any", "#/$defs/b%20c", "#/no", "x"])},
         ]
         branches = [

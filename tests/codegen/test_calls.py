@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 import pickle
 import socket
 
@@ -111,11 +112,20 @@ def test_quotes_and_braces_are_kept_as_text_f40(connect, scripted):
     assert server.calls() == [{"name": text, "arguments": {text: "v"}}]
 
 
-def test_numbers_and_texts_that_json_barely_holds_do_not_stop_a_sync(connect, scripted):
-    number = {"type": "integer", "maximum": 2**64, "default": 10**30, "description": "cut \ud83d"}
-    server = scripted([tool("count", {"n": number})])
+@pytest.mark.parametrize(
+    "odd", [2**64, -(10**400), math.inf, math.nan, "cut \ud83d"], ids=lambda odd: ascii(odd)[:9]
+)
+def test_numbers_and_texts_that_json_barely_holds_do_not_stop_a_sync(
+    workspace, connect, scripted, odd
+):
+    keywords = ["maximum", "default", "description", "const", "type", "required", "$ref"]
+    everywhere = {key: {key: odd} for key in keywords} | {"in": {"enum": [odd], "required": [odd]}}
+    server = scripted(
+        [tool("count", {"n": {"type": "integer", "default": odd}}), tool("odd", everywhere)]
+    )
 
     assert connect(server).count(n=2**53 + 1).data == {"n": 2**53 + 1}
+    assert workspace.sync()[0].changes == []
 
 
 def test_result_models_keep_unknown_fields_wire_names_and_whole_numbers(connect, scripted):

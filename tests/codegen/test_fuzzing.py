@@ -1,7 +1,10 @@
 """Whatever a server lists, the module compiles, runs none of it, and comes quickly."""
 
 import ast
+import re
 import unicodedata
+import warnings
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,21 +14,57 @@ from mcp_actions.codegen.modules import render
 from mcp_actions.codegen.naming import choose_names
 from mcp_actions.listings.changes import compare
 from mcp_actions.listings.records import Listing, Names, Pinned
+from mcp_actions.listings.scrubbing import pinnable
 from tests.codegen import checkers
 from tests.codegen.nasty import WORDS, Nasty
 from tests.support.scripted import object_schema, tool
 
 TEXT = st.text() | st.lists(st.sampled_from(WORDS), max_size=4).map("".join)
 CALLS = {"Connector", "SERVER.action", "Request", "Field", "ConfigDict", "TypedDict", "Signature"}
+SYNTAX = {
+    *["Module", "ImportFrom", "alias", "Assign", "AnnAssign", "ClassDef", "FunctionDef", "Return"],
+    *["arguments", "arg", "Expr", "Call", "keyword", "Attribute", "Name", "Load", "Store"],
+    *["Constant", "UnaryOp", "USub", "Dict", "Tuple", "Subscript", "BinOp", "BitOr"],
+}
 
 
 def listing_of(*tools):
-    return Listing.from_json({"tools": tools})
+    return pinnable(Listing.from_json({"tools": tools}), Path("/workspace"))
 
 
-def calls_in(source):
-    nodes = ast.walk(ast.parse(source))
-    return {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
+def assert_inert(source):
+    """It compiles, and holds no statement, call, import or name that could run a server's text."""
+    with warnings.catch_warnings(action="error"):
+        compile(source, "module", "exec")
+    nodes = list(ast.walk(ast.parse(source)))
+    known = {"__file__", "bool", "dict", "float", "int", "list", "str"}
+    for node in nodes:
+        match node:
+            case ast.ImportFrom(module, names):
+                assert re.fullmatch(r"__future__|typing|pydantic|mcp_actions\..*", module)
+                known |= {alias.name for alias in names}
+            case ast.ClassDef(name) | ast.FunctionDef(name) | ast.arg(name):
+                known.add(name)
+            case ast.Name(name, ast.Store()):
+                known.add(name)
+            case ast.Call(ast.Name("TypedDict"), [_, ast.Dict(_, types)]):
+                # Whoever asks for its type hints evaluates these strings.
+                for quoted in types:
+                    if ast.unparse(quoted).startswith("NotRequired["):
+                        quoted = quoted.slice
+                    if isinstance(quoted, ast.Constant) and quoted.value is not None:
+                        nodes += ast.walk(ast.parse(quoted.value))
+    assert {type(node).__name__ for node in nodes} <= SYNTAX
+    assert {ast.unparse(n.func) for n in nodes if isinstance(n, ast.Call)} <= CALLS
+    assert {n.attr for n in nodes if isinstance(n, ast.Attribute)} <= {"action", "actions"}
+    assert {n.id for n in nodes if isinstance(n, ast.Name)} <= known
+
+
+def inert_module(pinned):
+    rendered = render("app", pinned)
+    assert_inert(rendered.stub)
+    assert_inert(rendered.module)
+    return rendered.module
 
 
 def test_nasty_listings_import_build_their_models_and_run_nothing_f40(workspace):
@@ -36,7 +75,7 @@ def test_nasty_listings_import_build_their_models_and_run_nothing_f40(workspace)
 
     checkers.assert_ruff_is_content(workspace.root)
     for path in (workspace.root / "catalog").glob("nasty*"):
-        assert calls_in(path.read_bytes()) <= CALLS
+        assert_inert(path.read_bytes())
     done = workspace.python("""
         import typing, warnings, pydantic, catalog, mcp_actions.runtime
 
@@ -61,13 +100,21 @@ def test_any_text_stays_text(name, key, text):
     properties = {key: {"enum": [text], "description": text}}
     definition = tool(name, properties, description=f"A {text}")
 
-    rendered = render("app", Pinned(listing_of(definition)))
+    module = inert_module(Pinned(Listing.from_json({"tools": [definition]})))
 
-    assert calls_in(rendered.module) | calls_in(rendered.stub) <= CALLS
-    [function] = [n for n in ast.parse(rendered.module).body if isinstance(n, ast.FunctionDef)]
+    [function] = [n for n in ast.parse(module).body if isinstance(n, ast.FunctionDef)]
     constants = {node.value for node in ast.walk(function) if isinstance(node, ast.Constant)}
     assert {name, key} <= constants
     assert "".join(text.split()) in "".join(ast.get_docstring(function).split())
+
+
+@given(st.integers(), st.lists(TEXT, min_size=2, max_size=8))
+def test_any_text_in_any_part_of_a_listing_runs_nothing_f40(seed, words):
+    nasty = Nasty(seed, words)
+    listing = listing_of(*nasty.tools(2))
+    [learned] = listing_of({"name": "", "inputSchema": nasty.document()}).tools.values()
+
+    inert_module(Pinned(listing, learned=dict.fromkeys(listing.tools, learned.input_schema)))
 
 
 @given(st.lists(TEXT, unique=True), st.lists(TEXT, unique=True), st.randoms())
@@ -89,9 +136,7 @@ def test_names_are_distinct_ignore_order_and_outlast_new_tools_f2(old, new, rand
 def test_a_pinned_name_edited_into_anything_runs_nothing(name):
     names = {"post": Names(name, {"text": name})}
 
-    rendered = render("app", Pinned(listing_of(tool("post", {"text": "string"})), names))
-
-    assert calls_in(rendered.module) | calls_in(rendered.stub) <= CALLS
+    inert_module(Pinned(listing_of(tool("post", {"text": "string"})), names))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -128,11 +173,18 @@ def chain(length):
     return object_schema({"x": {"$ref": "#/$defs/C0"}}) | {"$defs": definitions}
 
 
+def referenced_often(schema):
+    uses = {f"p{n}": {"$ref": "#/$defs/D"} for n in range(2000)}
+    return object_schema({"x": object_schema(uses)}) | {"$defs": {"D": schema}}
+
+
 @pytest.mark.parametrize(
     ("schema", "limit"),
     [
         (object_schema({"x": nested(200)}), "limit of 64 levels"),
         (laughs(40), "limit of 200,000 steps"),
+        (referenced_often({"description": "word " * 100_000}), "limit of 200,000 steps"),
+        (referenced_often({"enum": list(range(4000))}), "limit of 200,000 steps"),
         (chain(2000), "limit of 500 object types"),
         (object_schema({"x": {"enum": list(range(20_000))}}), "limit of 5,000 values"),
         (
@@ -140,7 +192,7 @@ def chain(length):
             "limit of 100 members",
         ),
     ],
-    ids=["depth", "laughs", "chain", "enum", "union"],
+    ids=["depth", "laughs", "long text", "long enum", "chain", "enum", "union"],
 )
 def test_a_schema_past_a_limit_loosens_its_tool_alone_and_names_the_limit(workspace, schema, limit):
     tools = [{"name": "big", "inputSchema": schema}, tool("plain", {"text": "string"})]
@@ -153,3 +205,37 @@ def test_a_schema_past_a_limit_loosens_its_tool_alone_and_names_the_limit(worksp
     compile(source, "app.py", "exec")
     assert "def big(*, x: " in source
     assert "def plain(*, text: str | Unset = UNSET)" in source
+
+
+def doubling(kind):
+    """There are 2**40 ways to its one value."""
+    definitions = {
+        f"L{n}": object_schema({key: {"$ref": f"#/$defs/L{n + 1}"} for key in "ab"})
+        for n in range(40)
+    }
+    return {"$ref": "#/$defs/L0", "$defs": definitions | {"L40": {"type": kind}}}
+
+
+def many_bounds(kind):
+    return object_schema({"x": {"anyOf": [{"type": kind, "maxLength": n} for n in range(9000)]}})
+
+
+def many_combinations(kind):
+    return {"anyOf": [{"required": [f"k{n}"]} for n in range(9000)], "$comment": kind}
+
+
+@pytest.mark.parametrize(
+    ("schema", "detail"),
+    [
+        (doubling, "no longer takes any string"),
+        (many_bounds, "limit of 200,000 steps"),
+        (many_combinations, "limit of 200,000 steps"),
+    ],
+)
+def test_comparing_schemas_that_multiply_ends_with_a_verdict(schema, detail):
+    old, new = (listing_of(tool("t", inputSchema=schema(kind))) for kind in ("string", "integer"))
+
+    change, *_ = compare(old, new, bool)
+
+    assert change.verdict == "breaking"
+    assert detail in change.detail

@@ -4,6 +4,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from itertools import count
 
 from mcp_actions.listings.records import Listing, Names, Tool
@@ -65,6 +66,7 @@ def snake_case(text: str) -> str:
     return re.sub("_+", "_", kept).strip("_")
 
 
+@lru_cache(maxsize=1024)
 def type_name(*words: str) -> str:
     """An ASCII name in PascalCase; empty if the words have no ASCII letter to begin with."""
     text = unicodedata.normalize("NFKD", " ".join(word[:_LONGEST_NAME] for word in words))

@@ -5,8 +5,16 @@ from typing import Any, NamedTuple
 
 from mcp_actions import limits
 from mcp_actions.files import Json
-from mcp_actions.listings.schemas import Member, Reader, Together, TooComplex, Variant
+from mcp_actions.listings.schemas import (
+    Member,
+    Reader,
+    Together,
+    TooComplex,
+    Variant,
+    required_keys,
+)
 
+_LONGEST_KEY = 200  # it is repeated in every finding below it
 _NUMBERS = ("integer", "number")
 _BOUNDS = {  # the kinds that a keyword bounds, and +1 if a higher value is stricter
     "minimum": (_NUMBERS, 1),
@@ -66,6 +74,7 @@ class _Comparison:
         given, takers = (after, before) if self._results else (before, after)
         if any(taker.kind == "any" for taker in takers):
             return
+        self._new.spend(len(given) * len(takers))
         for variant in given:
             fitting = [taker for taker in takers if _takes_kind(taker, variant)]
             if lost := _values_lost(variant, fitting):
@@ -88,7 +97,7 @@ class _Comparison:
             raise TooComplex
         if pair not in self._known:
             self._under_way.add(pair)
-            self._known[pair] = list(self._contents(old, new, path))
+            self._known[pair] = list(dict.fromkeys(self._contents(old, new, path)))
             self._under_way.remove(pair)
         return self._known[pair]
 
@@ -98,15 +107,18 @@ class _Comparison:
             return
         before, after = self._old.members(old), self._new.members(new)
         for key in {**before, **after}:
-            yield from self._member(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+            inner = f"{path}.{key[:_LONGEST_KEY]}".lstrip(".")
+            yield from self._member(before.get(key), after.get(key), inner)
         if not before or (not self._results and old.each("additionalProperties")):
             yield from self._value(old.elements(), new.elements(), f"{path}.*".lstrip("."))
-        combinations = new.combinations()
-        if not self._results and not all(
-            any(needed <= sent | _required(after) for needed in combinations)
-            for sent in old.combinations()
-        ):
+        if not self._results and not self._combine(old, new, required_keys(after)):
             yield Finding(f"{self._noun(path)} must now be given in another combination")
+
+    def _combine(self, old: Variant, new: Variant, required: set[str]) -> bool:
+        """Whether each set of properties that was enough still is."""
+        before, after = old.combinations(), [keys - required for keys in new.combinations()]
+        self._new.spend(len(before) * len(after))
+        return all(any(needed <= sent for needed in after) for sent in before)
 
     def _member(self, old: Member | None, new: Member | None, path: str) -> Iterator[Finding]:
         noun = self._noun(path)
@@ -157,7 +169,3 @@ def _strictest(variant: Variant, keyword: str, sign: int) -> Any:
     bounds = [bound * sign for bound in variant.each(keyword) if type(bound) in (int, float)]
     counts = keyword in ("minLength", "minItems", "minProperties")
     return max(bounds, default=0 if counts else float("-inf"))
-
-
-def _required(members: dict[str, Member]) -> set[str]:
-    return {key for key, member in members.items() if member.required}

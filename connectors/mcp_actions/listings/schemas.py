@@ -24,7 +24,8 @@ _IMPLIED_BY = {
 Together = Sequence[Any]
 """Schemas that all apply to one value. None at all means any value."""
 
-_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_COPIED = frozenset({"type", "enum", "const", "required", "description", "default", "$ref"})
+_CHARACTERS_A_STEP = 100
 
 
 class TooComplex(Exception):
@@ -96,6 +97,7 @@ class Reader:
         self.problems: dict[str, None] = {}
         """What had to be read as "any value", in the order met."""
         self._defined_as: dict[int, str] = {}
+        self._costs: dict[int, int] = {}
         self._steps = 0
 
     def parameters(self) -> dict[str, Member]:
@@ -122,11 +124,11 @@ class Reader:
         return variants
 
     def members(self, variant: Variant) -> dict[str, Member]:
-        self._spend(len(variant.chosen))
+        self.spend(depth=len(variant.chosen))
         own: dict[str, list[Any]] = {}
         for properties in variant.each("properties"):
             for key, schema in _table(properties).items():
-                self._spend()
+                self.spend(1 + len(key) // _CHARACTERS_A_STEP)
                 own.setdefault(key, []).append(schema)
         members = {key: Member([schemas], required=False) for key, schemas in own.items()}
 
@@ -134,14 +136,16 @@ class Reader:
             chosen = variant.chosen | {id(union)}
             branches = [Variant("object", self._flatten([b]), chosen=chosen) for b in union]
             found = [self.members(branch) for branch in branches]
+            always = set.intersection(*map(required_keys, found))
             for branch_members in found:
                 for key, member in branch_members.items():
                     merged = members.setdefault(key, Member([], required=False))
                     if key not in own:
                         merged.options += member.options
-                    merged.required |= all(key in m and m[key].required for m in found)
+                    merged.required |= key in always
         for conditional in variant.each("then") + variant.each("else"):
             for key, schema in _table(_table(conditional).get("properties")).items():
+                self.spend()
                 if key not in own:
                     members.setdefault(key, Member([], required=False)).options.append([schema])
         for required in variant.each("required"):
@@ -166,30 +170,13 @@ class Reader:
         titled = (part.get("title") for part in variant.parts if "properties" in part)
         return next((name for name in (*defined, *titled) if isinstance(name, str)), "")
 
-    def require_bounded_checks(self) -> None:
-        """Raise `TooComplex` if references multiply the subschemas that one value must meet."""
-        counts: dict[int, int] = {}
-
-        def count(schema: Any, depth: int) -> int:
-            if isinstance(schema, dict) and id(schema) not in counts:
-                counts[id(schema)] = 1  # what a cycle adds
-                beside = [inner for key in _SAME_VALUE for inner in _list(schema.get(key))]
-                beside += [schema.get(key) for key in _SAME_VALUE]
-                beside += _table(schema.get("dependentSchemas")).values()
-                beside += [self._follow(schema["$ref"])] if "$ref" in schema else []
-                if depth > 4 * limits.SCHEMA_DEPTH:
-                    raise TooComplex
-                counts[id(schema)] += sum(count(inner, depth + 1) for inner in beside)
-            return counts.get(id(schema), 0)
-
-        waiting: list[Any] = [self.root]
-        while waiting:
-            if count(part := waiting.pop(), 0) > limits.SCHEMA_STEPS:
-                raise TooComplex
-            waiting += part.values() if isinstance(part, dict) else _list(part)
+    def spend(self, steps: int = 1, *, depth: int = 0) -> None:
+        self._steps += steps
+        if self._steps > limits.SCHEMA_STEPS or depth > limits.SCHEMA_DEPTH:
+            raise TooComplex
 
     def _variants(self, schemas: Together, chosen: frozenset[int]) -> list[Variant]:
-        self._spend(len(chosen))
+        self.spend(depth=len(chosen))
         if any(schema is False for schema in schemas):
             return []
         parts = self._flatten(schemas)
@@ -212,8 +199,8 @@ class Reader:
         parts: dict[int, Json] = {}
         waiting = list(reversed(schemas))
         while waiting:
-            self._spend()
             schema = waiting.pop()
+            self.spend(self._cost(schema))
             if isinstance(schema, dict) and id(schema) not in parts:
                 parts[id(schema)] = schema
                 waiting += reversed(_list(schema.get("allOf")))
@@ -225,9 +212,8 @@ class Reader:
         base = self.root.get("$id")
         text = str(reference).removeprefix(base if isinstance(base, str) else "")
         if text not in ("", "#") and not text.startswith("#/"):
-            self.problems[f"{str(reference)[:200]!r} is no pointer into it, and is not fetched"] = (
-                None
-            )
+            shown = str(reference)[:200]
+            self.problems[f"{shown!r} is no pointer into it, and is not fetched"] = None
             return True
         target: Any = self.root
         steps = [
@@ -243,10 +229,18 @@ class Reader:
             self._defined_as[id(target)] = steps[-1]
         return target
 
-    def _spend(self, depth: int = 0) -> None:
-        self._steps += 1
-        if self._steps > limits.SCHEMA_STEPS or depth > limits.SCHEMA_DEPTH:
-            raise TooComplex
+    def _cost(self, schema: Any) -> int:
+        """By its size, because references multiply a long description or `enum` too."""
+        if not isinstance(schema, dict):
+            return 1
+        if id(schema) not in self._costs:
+            size = sum(len(str(schema[key])) for key in _COPIED.intersection(schema))
+            self._costs[id(schema)] = 1 + size // _CHARACTERS_A_STEP
+        return self._costs[id(schema)]
+
+
+def required_keys(members: dict[str, Member]) -> set[str]:
+    return {key for key, member in members.items() if member.required}
 
 
 def kind_of(value: Any) -> str:
@@ -261,7 +255,7 @@ def _kinds(parts: list[Json]) -> list[str]:
         if not named or any(kind not in KINDS for kind in named):
             continue
         if kinds is None:
-            kinds = named
+            kinds = list(dict.fromkeys(named))
         else:
             both = [kind for kind in kinds if kind in named]
             whole = {"integer", "number"} <= {*kinds, *named} and "number" not in both
