@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
+from http.client import responses
 from typing import Any
 
-import httpx2
 from aiohttp import ClientResponse
 from mcp.types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest
 from yarl import URL
@@ -17,6 +17,7 @@ from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
 from mcp_actions.upstream.client import CONNECT_WAIT, Client, redirect_target
+from mcp_actions.upstream.events import Event, EventParser
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure
 from mcp_actions.upstream.link import Link, to_messages
 
@@ -27,8 +28,6 @@ EVENT_STREAM = "text/event-stream"
 RETRY_AFTER = 1.0  # for a 429 that names no time
 PARTING_WAIT = 2.0  # for cancellations and the end of the session to reach the server
 EXCERPT_BYTES = 64 * 1024
-
-_NO_REQUEST = httpx2.Request("GET", "")
 
 
 def succeeded(response: ClientResponse) -> bool:
@@ -49,24 +48,20 @@ async def read_body(response: ClientResponse) -> bytes:
     return b"".join(chunks)
 
 
-async def events(response: ClientResponse) -> AsyncIterator[httpx2.ServerSentEvent]:
-    """aiohttp has no parser for an event stream, so its bytes go through that of httpx2."""
-    headers, content = {"content-type": EVENT_STREAM}, response.content.iter_any()
-    stream = httpx2.Response(200, headers=headers, content=content, request=_NO_REQUEST)
-    try:
-        async for event in httpx2.EventSource(stream, max_event_size=limits.MESSAGE_BYTES):
+async def events(response: ClientResponse) -> AsyncIterator[Event]:
+    parser = EventParser()
+    while chunk := await response.content.readany():
+        for event in parser.feed(chunk):
             yield event
-    except httpx2.SSEError as error:
-        raise LinkFailure(TOO_LARGE, retryable=False) from error
 
 
-def messages_in(event: httpx2.ServerSentEvent) -> list[JSONRPCMessage]:
-    return to_messages(event.data.encode()) if event.event == "message" and event.data else []
+def messages_in(event: Event) -> list[JSONRPCMessage]:
+    return to_messages(event.data) if event.kind == b"message" else []
 
 
 def refusal(response: ClientResponse, body: bytes, *, stale: bool = False) -> LinkFailure:
     status = response.status
-    said = f"answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}".rstrip()
+    said = f"answered HTTP {status} {responses.get(status, '')}".rstrip()
     if target := redirect_target(response):
         location = target.with_user(None).with_query(None).with_fragment(None)  # may hold secrets
         said += f", to {location}. That was not followed: if it is the server, make it the `url`"

@@ -43,7 +43,7 @@ class SseLink(http.HttpLink):
                 if http.media_type(response) != http.EVENT_STREAM:
                     raise http.not_mcp(response)
                 async for event in http.events(response):
-                    if event.event == "endpoint" and not opened.done():
+                    if event.kind == b"endpoint" and not opened.done():
                         self._endpoint = within(self._url, _endpoint(response.url, event.data))
                         opened.set_result(None)
                     for message in http.messages_in(event):
@@ -56,8 +56,8 @@ class SseLink(http.HttpLink):
             self._end()
 
 
-def _endpoint(stream: URL, named: str) -> URL:
-    url = stream.join(address(named.strip()))
+def _endpoint(stream: URL, named: bytes) -> URL:
+    url = stream.join(address(named.decode().strip()))
     if origin(url) != origin(stream):
         raise LinkFailure(
             f"wants its messages sent to another origin, {url.origin()}. "

@@ -140,7 +140,7 @@ class StreamableLink(http.HttpLink):
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as patience:
                 async for event in http.events(response):
-                    if event.event == "endpoint":  # an old server that took the POST for its GET
+                    if event.kind == b"endpoint":  # an old server that took the POST for its GET
                         raise LinkFailure("speaks HTTP+SSE.", status=200, retryable=False)
                     place.event_id = event.id or place.event_id
                     if event.retry is not None:

@@ -1,0 +1,36 @@
+import httpx2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_actions import limits
+from mcp_actions.upstream.events import EventParser
+from mcp_actions.upstream.exchange import LinkFailure
+
+FIELDS = st.sampled_from(["data:", "data: ", "data", "event: ", "id: ", "retry: ", ":", "odd:"])
+LINES = st.just("") | st.builds("{}{}".format, FIELDS, st.text("a7 :é\u2028", max_size=3))
+STREAMS = st.lists(st.builds("{}{}".format, LINES, st.sampled_from(["\n", "\r\n", "\r"])))
+
+
+def parsed(chunks):
+    parser = EventParser()
+    return [event for chunk in chunks for event in parser.feed(chunk)]
+
+
+@given(STREAMS, st.integers(1, 9))
+def test_messages_are_those_of_another_parser_however_the_stream_is_cut(lines, size):
+    stream = "".join([*lines, ":\n"]).encode()  # httpx2 takes a last "\r" for two line ends
+    response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=stream)
+    response.request = httpx2.Request("GET", "http://127.0.0.1/")
+    ours = parsed(stream[start : start + size] for start in range(0, len(stream), size))
+    assert [(event.kind.decode(), event.data.decode()) for event in ours if event.data] == [
+        (event.event, event.data) for event in httpx2.EventSource(response) if event.data
+    ]
+
+
+def test_only_one_event_counts_toward_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 100)
+    assert len(parsed([b": still", b" here\n"] * 100 + [b"data: 1\n\n"] * 100)) == 100
+    for endless in (b"data\n", b"x", b":"):
+        with pytest.raises(LinkFailure, match="over the limit"):
+            parsed([endless] * 101)
