@@ -12,7 +12,7 @@ def home() -> Path:
     """Where the home folder is, whether or not it exists yet."""
     chosen = os.environ.get("MCP_ACTIONS_HOME")
     if chosen:
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 - never raises
     return platformdirs.user_data_path("mcp-actions", appauthor=False)
 
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -44,6 +45,11 @@ def test_help_and_listing_load_nothing_heavy(workspace, words):
         (["call", "a", "b", "--limit", "5"], 2, "as KEY=VALUE"),
         (["call", "a", "b", "--args", "{limit:5}"], 2, "single quotes"),
         (["learn", "a", "b", "limit=5"], 2, "such as --args"),
+        (["call", "a", "b", "--version"], 2, "Unknown option: --version"),
+        (["policy", "set", "a", "b", "ask", "--version"], 2, "Unknown option: --version"),
+        (["policy", "mode", "--allowed", "a"], 2, "See `mcp-actions policy mode --help`."),
+        (["--workspace", "~no-such-user", "list"], 1, "is not a workspace"),
+        (["init", "connectors/registry.toml"], 1, "is a file"),
         (["--workspace"], 2, "needs a folder"),
         (["--workspace", "nowhere", "list"], 1, "is not a workspace"),
         (["show", "\x1b[2Jx"], 1, 'no server "\\u001b[2Jx"'),
@@ -83,8 +89,9 @@ def test_falling_back_on_the_default_workspace_is_said(workspace, tmp_path):
     assert "default" not in workspace.cli("add", "a", "--no-sync", "--", "x", env=unset).stderr
 
     (workspace.root / "connectors/registry.toml").unlink()
-    added = workspace.cli("add", "a", "--no-sync", "--", "x", env=unset)
-    assert f"Using your default workspace, {default.root}." in added.stderr
+    for words in (["add", "a", "--no-sync", "--", "x"], ["disable", "a"], ["list"]):
+        done = workspace.cli(*words, env=unset)
+        assert f"Using your default workspace, {default.root}." in done.stderr
 
 
 def test_output_is_utf8_in_an_ascii_locale(workspace):
@@ -101,6 +108,16 @@ def test_a_closed_pipe_is_quiet(workspace):
     process = start(workspace, "list", stdout=writer)
     os.close(writer)
     assert (process.communicate()[1], process.returncode) == ("", 141)
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+def test_output_to_a_full_disk_is_a_plain_failure(workspace, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    workspace.add("a", {"command": "x"})
+    with Path("/dev/full").open("w") as full:
+        process = start(workspace, "list", stdout=full)
+    assert process.communicate()[1] == "Error: [Errno 28] No space left on device\n"
+    assert process.returncode == 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -127,11 +144,18 @@ def is_alive(process):
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-def test_bash_completes_commands_and_options(workspace):
-    script = workspace.cli("completion", "bash").stdout
+def test_bash_completes_commands_options_servers_and_tools(workspace, scripted, tmp_path):
+    workspace.add("crm", scripted([tool("search"), tool("s$(touch ran)")]))
+    workspace.sync()
+    env = {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+    workspace.cli("completion", "bash", "--install", env=env)
     ask = """
+    source ~/.bashrc
     function=$(complete -p mcp-actions | sed 's/.*-F \\([^ ]*\\).*/\\1/')
-    COMP_WORDS=(mcp-actions doc); COMP_CWORD=1; $function; echo "${COMPREPLY[@]}"
-    COMP_WORDS=(mcp-actions add x --no-s); COMP_CWORD=3; $function; echo "${COMPREPLY[@]}"
+    tab() { COMP_WORDS=(mcp-actions "$@"); COMP_CWORD=$#; $function; echo "${COMPREPLY[@]}"; }
+    tab doc; tab add x --no-s; tab tools ''; tab policy set crm se; tab call crm s
     """
-    assert workspace.run("bash", input=script + ask).stdout.split() == ["doctor", "--no-sync"]
+    *plain, odd = workspace.run("bash", input=ask, env=env).stdout.splitlines()
+    assert plain == ["doctor", "--no-sync", "crm", "search"]
+    assert "touch" in odd
+    assert not (workspace.root / "ran").exists()

@@ -43,6 +43,13 @@ def test_init_overwrites_nothing_and_starts_no_server_that_it_found(workspace, s
     assert not server.starts()
 
 
+def test_a_second_init_does_not_call_an_unfinished_workspace_ready(workspace):
+    workspace.add("tracker", {"command": "mcp-actions", "args": ["demo", "tracker"]})
+    done = workspace.cli("init", check=False)
+    assert done.returncode == 1
+    assert "`mcp-actions sync`" in done.stderr
+
+
 def test_only_use_changes_an_existing_default(workspace, tmp_path):
     other = type(workspace)(tmp_path / "other")
     workspace.cli("use", other.root)

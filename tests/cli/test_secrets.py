@@ -37,7 +37,11 @@ def test_file_from_windows_reads_like_a_clean_one_and_limits_can_be_lifted(works
     assert (secrets.get("pem"), secrets.list()[0].personas) == ("line é\nline 2", ())
 
 
-def test_prompt_does_not_echo(workspace):
+@pytest.mark.parametrize(
+    ("keys", "answer", "saved"),
+    [(b"typed-value\n", b"Saved", ["typed-value"]), (b"\x04", b"nothing was saved", [])],
+)
+def test_prompt_does_not_echo_and_takes_ctrl_d(workspace, keys, answer, saved):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "mcp_actions", "secret", "set", "a"]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
@@ -45,12 +49,13 @@ def test_prompt_does_not_echo(workspace):
         screen = b""
         while b"hidden" not in screen:
             screen += os.read(ours, 1024)
-        os.write(ours, b"typed-value\n")
-        while b"Saved" not in screen:
+        os.write(ours, keys)
+        while answer not in screen:
             screen += os.read(ours, 1024)
     os.close(ours), os.close(theirs)
     assert b"typed-value" not in screen
-    assert workspace.open().secrets.get("a") == "typed-value"
+    secrets = workspace.open().secrets
+    assert [secrets.get(secret.name) for secret in secrets.list()] == saved
 
 
 @pytest.mark.parametrize("words", [["a", "plainword"], ["a=plainword"]])

@@ -40,6 +40,11 @@ def test_tools_lists_tools_resources_and_prompts_as_plain_text(workspace, script
     assert not (workspace.root / "catalog").exists()
 
 
+def test_a_long_description_without_spaces_is_cut_and_not_dropped(workspace, scripted):
+    workspace.add("x", scripted([{**SEARCH, "description": "検索します。" * 30}]))
+    assert "検索します。" in workspace.cli("tools", "x").stdout
+
+
 def test_tools_names_a_missing_variable(workspace, scripted):
     workspace.add("x", scripted([SEARCH]), env={"TOKEN": "${NOT_SET_ANYWHERE}"})
     done = workspace.cli("tools", "x", check=False)
@@ -78,6 +83,7 @@ def test_a_text_takes_the_type_of_its_parameter(workspace, scripted):
         ("filter", ['{"a": 1}'], {"a": 1}),
         ("anything", ["5"], 5),
         ("anything", ["NaN"], "NaN"),
+        ("anything", ["12e4567"], "12e4567"),
     ]:
         assert repr(typed(key, *texts)) == repr(expected), (key, texts)
     with pytest.raises(InvalidArguments, match="more than once"):

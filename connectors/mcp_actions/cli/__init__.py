@@ -1,7 +1,8 @@
 """The `mcp-actions` command: picks the workspace, runs one command, and turns errors into words."""
 
+import atexit
+import gc
 import io
-import os
 import signal
 import sys
 import traceback
@@ -16,6 +17,9 @@ from mcp_actions.errors import ActionError, did_you_mean
 
 def main() -> int:
     """Run the command line and return its exit status: 0, 1 for a failure, 2 for wrong usage."""
+    # Most of a command's time goes on imports, which make many objects and little garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or Python walks them all again as it ends: a fifth of a `call`
     # Leaving by an exception lets locks, temporary files and child processes be cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -26,14 +30,13 @@ def main() -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # Python flushes stdout again on its way out, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        console.flush_or_drop()
         return 141  # what a shell reports for a program that SIGPIPE ended
     except CycloptsError as error:
         console.fail(usage.explain(error))
         return 2
     except UsageError as error:
-        console.fail(f"{error}\nAdd --help to see how the command is used.")
+        console.fail(usage.with_help(str(error), error.command))
         return 2
     except (ActionError, OSError) as error:
         console.fail(str(error))
@@ -54,7 +57,12 @@ def _run(words: list[str]) -> int:
     if not overview and words[0] not in (*names, "__complete"):
         # Cyclopts would import every command to say the same.
         raise UsageError(f'There is no command "{words[0]}".{did_you_mean(words[0], names)}')
-    return app.build(overview=overview)(words) or 0
+    commands = app.build(overview=overview)
+    try:
+        return commands(words) or 0
+    except UsageError as error:
+        error.command = commands.parse_commands(words)[0]
+        raise
 
 
 def _take_workspace(words: list[str]) -> list[str]:

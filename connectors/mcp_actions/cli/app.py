@@ -1,6 +1,6 @@
 """The table of commands. A command's module is imported only when that command runs."""
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, Group
 
 # section -> command -> (module:attribute under mcp_actions.cli, line in the overview)
 COMMANDS = {
@@ -46,7 +46,7 @@ COMMANDS = {
         "token": ("tokens:app", "Manage tokens for the REST API and MCP over HTTP."),
         "inbox": ("inbox:app", "See and answer what needs a person."),
         "log": ("log:log", "Show recent calls."),
-        "completion": ("completion:completion", "Print a completion script for your shell."),
+        "completion": ("completion:completion", "Set up tab completion in your shell."),
     },
 }
 
@@ -69,14 +69,16 @@ def build(*, overview: bool) -> App:
         help=HELP,
         usage="mcp-actions [--workspace DIR] COMMAND [ARGS]" if overview else None,
         version=_version,
-        default_parameter=Parameter(negative_iterable=()),
+        # After a command, it would print ours in place of running the command, and report success.
+        version_flags="--version" if overview else (),
         result_action="return_value",
         print_error=False,
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
     options = Group("Options", sort_key=len(COMMANDS))
-    app["--help"].group = app["--version"].group = options
+    for flag in (*app.help_flags, *app.version_flags):
+        app[flag].group = options
     for place, (section, commands) in enumerate(COMMANDS.items()):
         group = Group(section, sort_key=place)
         for order, (name, (target, line)) in enumerate(commands.items()):

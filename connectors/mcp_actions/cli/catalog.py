@@ -10,14 +10,19 @@ from cyclopts import Parameter
 
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import UsageError, fail, note, say, show_json, workspace
-from mcp_actions.cli.options import AsJson, Flag, json_object
+from mcp_actions.cli.names import ServerName, ToolName
+from mcp_actions.cli.options import AsJson, Flag, Repeated, json_object
 from mcp_actions.errors import ApprovalNeeded
 
 if TYPE_CHECKING:
     from mcp_actions.operations.catalog import Synced
 
 
-def sync(*names: str, check: Flag = False, json: AsJson = False) -> int:
+def sync(
+    *names: Annotated[ServerName, Parameter(help="The default is all servers that are enabled.")],
+    check: Flag = False,
+    json: AsJson = False,
+) -> int:
     """Pin what the servers list now, show what changed, and regenerate the catalog.
 
     ```
@@ -27,8 +32,6 @@ def sync(*names: str, check: Flag = False, json: AsJson = False) -> int:
 
     Parameters
     ----------
-    names
-        The servers to list. The default is all that are enabled.
     check
         Write nothing. Exit with 1 if a change is breaking or a server cannot be listed.
     """
@@ -109,11 +112,11 @@ def generate(*, check: Flag = False) -> int:
 
 
 def learn(
-    name: str,
-    tool: str,
+    name: ServerName,
+    tool: Annotated[ToolName, Parameter(help="The tool, by its own name or its Python name.")],
     /,
     *,
-    args: Annotated[tuple[str, ...], Parameter(negative=(), json_list=False)] = (),
+    args: Repeated = (),
     allow_write: Flag = False,
     yes: Flag = False,
     forget: Flag = False,
@@ -128,10 +131,6 @@ def learn(
 
     Parameters
     ----------
-    name
-        The server.
-    tool
-        The tool, by its own name or its Python name.
     args
         The arguments of one call, as a JSON object. Repeat it to learn from several answers.
     allow_write

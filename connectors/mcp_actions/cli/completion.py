@@ -3,15 +3,24 @@
 from typing import Literal
 
 from mcp_actions.cli.app import build
+from mcp_actions.cli.console import say
+from mcp_actions.cli.options import Flag
 
 
-def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print a completion script for your shell.
+def completion(shell: Literal["bash", "zsh", "fish"], /, *, install: Flag = False) -> None:
+    """Print or install a script that completes commands, options, servers and tools.
 
     ```
-    mcp-actions completion bash > ~/.local/share/bash-completion/completions/mcp-actions
-    mcp-actions completion zsh > "${fpath[1]}/_mcp-actions"
-    mcp-actions completion fish > ~/.config/fish/completions/mcp-actions.fish
+    mcp-actions completion bash --install
     ```
+
+    Parameters
+    ----------
+    install
+        Save it where the shell looks, and for bash or zsh add a line to `.bashrc` or `.zshrc`.
     """
-    print(build(overview=True).generate_completion(shell=shell))
+    app = build(overview=True)
+    if install:
+        say(f"Wrote {app.install_completion(shell=shell)}. It works in each new shell.")
+    else:
+        print(app.generate_completion(shell=shell))

@@ -25,6 +25,9 @@ _chosen: Path | None = None
 class UsageError(Exception):
     """The command line itself is wrong: exit status 2."""
 
+    command: tuple[str, ...] = ()
+    """Whose help to point to."""
+
 
 def choose_workspace(folder: Path) -> None:
     global _chosen
@@ -35,14 +38,9 @@ def chosen_workspace() -> Path | None:
     return _chosen
 
 
-def workspace(*, search: bool = True, mend: bool = True) -> "Workspace":
-    """This command's workspace.
-
-    Without `search`, the folders above this one are not looked at. Without `mend`, a change to
-    the catalog that was cut short stays as it is.
-    """
+def open_workspace(*, search: bool = True) -> "Workspace":
+    """This command's workspace. Without `search`, the folders above this one are not looked at."""
     from mcp_actions.credentials.references import RESOLVERS
-    from mcp_actions.listings.pinned_file import DRAFTS
     from mcp_actions.workspace import Workspace, find_root
 
     def secret_block(name: str) -> str:
@@ -51,7 +49,18 @@ def workspace(*, search: bool = True, mend: bool = True) -> "Workspace":
         return RESOLVERS["prefect"](name)
 
     RESOLVERS.setdefault("prefect", secret_block)
-    ws = Workspace(find_root(_chosen, search=search))
+    return Workspace(find_root(_chosen, search=search))
+
+
+def workspace(*, search: bool = True, mend: bool = True) -> "Workspace":
+    """Open the workspace, and name it if it is not the one that this folder is in.
+
+    Without `mend`, a change to the catalog that was cut short stays as it is.
+    """
+    from mcp_actions.listings.pinned_file import DRAFTS
+
+    ws = open_workspace(search=search)
+    _name_if_unexpected(ws.root)
     if mend and (ws.root / DRAFTS).exists():
         from mcp_actions.operations.catalog_files import finish_interrupted
 
@@ -61,19 +70,18 @@ def workspace(*, search: bool = True, mend: bool = True) -> "Workspace":
     return ws
 
 
-def name_unexpected_workspace(ws: "Workspace") -> None:
-    """Say so when a command fell back on the default workspace, and this folder is not in it."""
-    from mcp_actions.workspace import find_root
+def _name_if_unexpected(root: Path) -> None:
+    from mcp_actions.workspace import enclosing_root
 
     if _chosen or os.environ.get("MCP_ACTIONS_WORKSPACE"):
         return
-    if (here := find_root()) != ws.root:
+    if (here := enclosing_root()) is None:
+        note(f"Using your default workspace, {root}.")
+    elif here != root:
         note(
-            f"Agents get your default workspace, {ws.root}, and not {here}. "
+            f"Agents get your default workspace, {root}, and not {here}. "
             "`mcp-actions use DIR` changes the default."
         )
-    elif not Path.cwd().is_relative_to(here):
-        note(f"Using your default workspace, {here}.")
 
 
 def say(text: str = "") -> None:
@@ -92,7 +100,16 @@ def fail(text: str) -> None:
     from mcp_actions.credentials.masking import mask
     from mcp_actions.credentials.shapes import hide_in_message
 
+    flush_or_drop()
     note(f"Error: {hide_in_message(mask(text))}")
+
+
+def flush_or_drop() -> None:
+    """Give up what stdout cannot take, or each later flush fails too, Python's last included."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def confirm(question: str) -> bool:

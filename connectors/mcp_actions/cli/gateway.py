@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcp_actions.cli import console
+from mcp_actions.cli.names import ServerOption
 from mcp_actions.cli.options import ANY_AGENT, CallerOptions, Flag
 
 
 def gateway(
     *,
-    server: str | None = None,
+    server: ServerOption = None,
     search: Flag = False,
     inbox: Flag = False,
     caller: CallerOptions = ANY_AGENT,

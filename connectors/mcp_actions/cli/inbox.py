@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import asdict
 from json import dumps
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import App, Parameter, validators
-
-from mcp_actions import limits
 from mcp_actions.caller import PERSON
-from mcp_actions.cli.console import UsageError, note, say, workspace
-from mcp_actions.cli.options import AsJson, Flag
+from mcp_actions.cli.console import UsageError, note, say, show_json, workspace
+from mcp_actions.cli.options import AsJson, Flag, Limit, subcommands
 from mcp_actions.cli.times import local_time
 
 if TYPE_CHECKING:
     from mcp_actions.operations.inbox import InboxItem
 
-app = App(name="inbox", group_commands="Commands")
+app = subcommands("inbox")
 
 
 @app.default
 def show(
     *,
-    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=limits.LOG_PAGE))] = 100,
+    limit: Limit = 100,
     json: AsJson = False,
 ) -> None:
     """List what needs a person: approvals, unknown outcomes, sign-ins and changed servers.
@@ -39,7 +35,7 @@ def show(
     ws = workspace()
     items = inbox.list_items(ws, PERSON, limit=limit)
     if json:
-        say(dumps([asdict(item) for item in items], indent=2))  # orjson refuses a huge integer
+        show_json(items)
     elif items:
         say("\n\n".join(map(_text, items)))
     else:

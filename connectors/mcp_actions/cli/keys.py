@@ -1,15 +1,10 @@
 """`key export|rotate`."""
 
-from cyclopts import App
-
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, say, workspace
+from mcp_actions.cli.options import subcommands
 
-app = App(
-    name="key",
-    group_commands="Commands",
-    help="Export or rotate the key that encrypts secrets and sign-ins.",
-)
+app = subcommands("key", "Export or rotate the key that encrypts secrets and sign-ins.")
 
 
 @app.command

@@ -3,10 +3,13 @@
 import json
 import shlex
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from mcp_actions.agents.launch.plans import Agent
-from mcp_actions.cli.console import name_unexpected_workspace, note, say, workspace
-from mcp_actions.cli.options import ANY_AGENT, CallerOptions, Flag
+from mcp_actions.cli.console import note, say, workspace
+from mcp_actions.cli.options import ANY_AGENT, CallerOptions, Flag, Repeated
 
 
 def launch(
@@ -15,7 +18,7 @@ def launch(
     *args: str,
     caller: CallerOptions = ANY_AGENT,
     only_ours: Flag = False,
-    keep_env: tuple[str, ...] = (),
+    keep_env: Annotated[Repeated, Parameter(metavar="NAME")] = (),
     dry_run: Flag = False,
 ) -> int:
     """Start a coding agent with this workspace's servers, for one run.
@@ -43,7 +46,6 @@ def launch(
     from mcp_actions.agents.launch.running import on_terminal
 
     ws = workspace(search=False)
-    name_unexpected_workspace(ws)
     chosen = choose(
         ws,
         caller.caller(),

@@ -2,20 +2,21 @@
 
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, show_json, table, workspace
-from mcp_actions.cli.options import AsJson, Flag
+from mcp_actions.cli.names import ServerOption
+from mcp_actions.cli.options import AsJson, Flag, Limit
 from mcp_actions.cli.times import local_time, parse_since
 
 
 def log(
     *,
-    server: str | None = None,
+    server: ServerOption = None,
     tool: str | None = None,
     caller: str | None = None,
     flow_run: str | None = None,
     outcome: str | None = None,
     failed: Flag = False,
     since: str | None = None,
-    limit: int = 50,
+    limit: Limit = 50,
     before: int | None = None,
     json: AsJson = False,
 ) -> None:

@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, NoReturn
 
-from cyclopts import Parameter
+from cyclopts import App, Parameter, validators
 
+from mcp_actions import limits
 from mcp_actions.caller import Audience, Caller, Context
 from mcp_actions.cli.console import UsageError
 from mcp_actions.files import Json
@@ -15,6 +16,10 @@ _EXAMPLE = """'{"limit": 5}'"""
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 """A switch with no `--no-` twin."""
 
+Repeated = Annotated[tuple[str, ...], Parameter(negative=(), json_list=False, show_default=False)]
+"""An option that may be given several times."""
+
+Limit = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=limits.LOG_PAGE))]
 Force = Annotated[Flag, Parameter(help="Save it even if it matches no tool yet.")]
 AsJson = Annotated[Flag, Parameter(name="--json", help="Print JSON and nothing else.")]
 
@@ -35,10 +40,10 @@ class CallerOptions:
     no_ask: Flag = False
     """Turn Ask into Allow. Block still holds."""
 
-    def caller(self, default_context: Context = "session") -> Caller:
+    def caller(self) -> Caller:
         return Caller(
             audience=self.audience,
-            context=self.context or default_context,
+            context=self.context or "session",
             persona=self.persona,
             project=self.project,
             locked_down=self.locked_down,
@@ -47,6 +52,10 @@ class CallerOptions:
 
 
 ANY_AGENT = CallerOptions()
+
+
+def subcommands(name: str, summary: str | None = None) -> App:
+    return App(name=name, help=summary, group_commands="Commands", version_flags=())
 
 
 def split_lists(lists: tuple[str, ...]) -> list[str]:

@@ -1,18 +1,16 @@
 """`persona`."""
 
-from cyclopts import App
-
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, say, show_json, table, workspace
-from mcp_actions.cli.options import AsJson, Flag, Force, split_lists
+from mcp_actions.cli.options import AsJson, Flag, Force, Repeated, split_lists, subcommands
 from mcp_actions.operations import personas
 
-app = App(name="persona", help="Name a set of tools for an agent.")
+app = subcommands("persona", "Name a set of tools for an agent.")
 
 
 @app.command(name="add")
 def add_persona(
-    name: str, /, *, tools: tuple[str, ...], replace: Flag = False, force: Force = False
+    name: str, /, *, tools: Repeated, replace: Flag = False, force: Force = False
 ) -> None:
     """Add a persona: an agent that has it gets these tools at most.
 

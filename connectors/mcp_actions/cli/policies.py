@@ -3,23 +3,39 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from mcp_actions.caller import PERSON, Caller, Context
 from mcp_actions.cli.console import UsageError, note, say, show_json, table, workspace
-from mcp_actions.cli.options import ANY_AGENT, AsJson, CallerOptions, Flag, Force, split_lists
+from mcp_actions.cli.names import ServerName, ServerOption, ToolName
+from mcp_actions.cli.options import (
+    ANY_AGENT,
+    AsJson,
+    CallerOptions,
+    Flag,
+    Force,
+    Repeated,
+    split_lists,
+    subcommands,
+)
 from mcp_actions.operations import exposure, modes, policies, projects
 from mcp_actions.registry.base import Rule
 from mcp_actions.workspace import Workspace
 
-app = App(name="policy", help="Allow, ask for or block tools.")
+app = subcommands("policy", "Allow, ask for or block tools.")
 
 ForWorkflows = Annotated[Flag, Parameter(help="The rules for flows, not those for agents.")]
 
 
 @app.command(name="set")
 def set_(
-    name: str, tool: str, rule: Rule, /, *, workflows: ForWorkflows = False, force: Force = False
+    name: ServerName,
+    tool: ToolName,
+    rule: Rule,
+    /,
+    *,
+    workflows: ForWorkflows = False,
+    force: Force = False,
 ) -> None:
     """Set the rule for one tool of a server, or for a pattern with * or ?.
 
@@ -42,21 +58,21 @@ def set_(
 
 
 @app.command
-def unset(name: str, tool: str, /, *, workflows: ForWorkflows = False) -> None:
+def unset(name: ServerName, tool: ToolName, /, *, workflows: ForWorkflows = False) -> None:
     """Remove a rule, so that another rule or the server's default decides."""
     policies.unset_rule(workspace(), PERSON, name, tool, workflows=workflows)
     say(f"{name}: removed the rule for {tool}.")
 
 
 @app.command
-def default(name: str, rule: Rule, /, *, workflows: ForWorkflows = False) -> None:
+def default(name: ServerName, rule: Rule, /, *, workflows: ForWorkflows = False) -> None:
     """Set the rule for a server's resources and prompts, and for tools that have none."""
     policies.set_default(workspace(), PERSON, name, rule, workflows=workflows)
     say(f"{name}: the default is now {rule} for {_party(workflows)}.")
 
 
 @app.command
-def allow_read_only(name: str, /, *, workflows: ForWorkflows = False) -> None:
+def allow_read_only(name: ServerName, /, *, workflows: ForWorkflows = False) -> None:
     """Allow, by name, each tool that a server's pinned listing marks as read-only."""
     done = policies.allow_read_only(workspace(), PERSON, name, workflows=workflows)
     say(f"{name}: allowed {', '.join(done.allowed) or 'no tool'} for {_party(workflows)}.")
@@ -69,8 +85,8 @@ def mode(
     mode: Literal["allow_all", "deny_all", "custom", "unset"] | None = None,
     /,
     *,
-    allowed: tuple[str, ...] = (),
-    denied: tuple[str, ...] = (),
+    allowed: Repeated = (),
+    denied: Repeated = (),
     context: Context | None = None,
     project: str | None = None,
     force: Force = False,
@@ -128,8 +144,8 @@ def mode(
 
 @app.command
 def explain(
-    name: str,
-    tool: str,
+    name: ServerName,
+    tool: ToolName,
     /,
     *,
     caller: CallerOptions = ANY_AGENT,
@@ -152,7 +168,7 @@ def explain(
 
 @app.command
 def show(
-    name: str | None = None,
+    name: ServerOption = None,
     /,
     *,
     caller: CallerOptions = ANY_AGENT,

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from cyclopts import App
-
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, say, show_json, table, workspace
-from mcp_actions.cli.options import AsJson
+from mcp_actions.cli.options import AsJson, subcommands
 from mcp_actions.operations import projects
 
-app = App(name="project", help="Name a folder that has its own rules.")
+app = subcommands("project", "Name a folder that has its own rules.")
 
 
 @app.command(name="add")

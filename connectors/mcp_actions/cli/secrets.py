@@ -4,21 +4,15 @@ import getpass
 import sys
 from typing import Annotated
 
-from cyclopts import App, Parameter, validators
+from cyclopts import Parameter
 
 from mcp_actions import limits
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import UsageError, note, say, show_json, table, workspace
-from mcp_actions.cli.options import AsJson, Flag
+from mcp_actions.cli.options import AsJson, Flag, Limit, Repeated, subcommands
 from mcp_actions.cli.times import local_time
 
-app = App(
-    name="secret",
-    group_commands="Commands",
-    help="Keep secrets that the registry refers to as `${secret:NAME}`.",
-)
-
-Names = Annotated[list[str] | None, Parameter(negative=())]
+app = subcommands("secret", "Keep secrets that the registry refers to as `${secret:NAME}`.")
 
 
 @app.command(name="set")
@@ -26,8 +20,8 @@ def set_(
     name: str,
     /,
     *stray: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
-    project: Names = None,
-    persona: Names = None,
+    project: Repeated = (),
+    persona: Repeated = (),
     unlimited: Flag = False,
 ) -> None:
     """Store a secret, read from stdin or a hidden prompt.
@@ -61,8 +55,8 @@ def set_(
         PERSON,
         name,
         _read_value(),
-        projects=project or otherwise,
-        personas=persona or otherwise,
+        projects=list(project) or otherwise,
+        personas=list(persona) or otherwise,
     )
     scope = _scope(secret.projects, secret.personas)
     say(f"Saved {name}{f', limited to {scope}' if scope else ''}.")
@@ -103,7 +97,7 @@ def uses(
     name: str | None = None,
     /,
     *,
-    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=limits.LOG_PAGE))] = 50,
+    limit: Limit = 50,
     json: AsJson = False,
 ) -> None:
     """Show when a secret was filled in, for which server and for whom.
@@ -143,7 +137,10 @@ def remove(name: str, /) -> None:
 
 def _read_value() -> str:
     if sys.stdin.isatty():
-        return getpass.getpass("Value (hidden): ")
+        try:
+            return getpass.getpass("Value (hidden): ")
+        except (EOFError, UnicodeDecodeError):
+            raise UsageError("No text was entered, so nothing was saved.") from None
     data = sys.stdin.buffer.read(2 * limits.SECRET_BYTES)
     return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").rstrip("\n")
 

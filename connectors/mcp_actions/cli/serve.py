@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from mcp_actions.cli import console
-from mcp_actions.cli.options import Flag
+from mcp_actions.cli.options import Flag, Repeated
 
 
 def serve(
@@ -14,7 +14,7 @@ def serve(
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 8080,
     mcp_http: Flag = False,
     search: Flag = False,
-    allow_host: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    allow_host: Repeated = (),
 ) -> None:
     """Serve the dashboard and the REST API, and print a link that signs one browser in.
 

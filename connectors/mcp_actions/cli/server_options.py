@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from mcp_actions.cli.console import UsageError
-from mcp_actions.cli.options import Flag
+from mcp_actions.cli.options import Flag, Repeated
 from mcp_actions.files import Json
 
 _PROGRAM = Parameter(group=Group("A program", sort_key=1))
@@ -19,7 +19,6 @@ _ADDRESS = Parameter(group=Group("An address", sort_key=2))
 _EITHER = Parameter(group=Group("Either kind", sort_key=3))
 
 Grant = Literal["authorization_code", "client_credentials"]
-Repeated = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
 
 
 @Parameter(name="*")

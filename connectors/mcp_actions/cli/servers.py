@@ -7,31 +7,23 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from mcp_actions.caller import PERSON
-from mcp_actions.cli.console import (
-    UsageError,
-    fail,
-    name_unexpected_workspace,
-    note,
-    say,
-    show_json,
-    table,
-    workspace,
-)
-from mcp_actions.cli.options import AsJson
-from mcp_actions.cli.server_options import Repeated, ServerOptions
+from mcp_actions.cli.console import UsageError, fail, note, say, show_json, table, workspace
+from mcp_actions.cli.names import ServerName
+from mcp_actions.cli.options import AsJson, Repeated
+from mcp_actions.cli.server_options import ServerOptions
 from mcp_actions.errors import SignInRequired
 from mcp_actions.operations import pasted, servers
 from mcp_actions.workspace import Workspace
 
 _NO_OPTIONS = ServerOptions()
 
-Name = Annotated[str, Parameter(help="The server.")]
+NewName = Annotated[str, Parameter(help="What flows, rules and commands will call it.")]
 Program = Annotated[
     str, Parameter(name="COMMAND", help="The program to run and its arguments, after `--`.")
 ]
 
 
-def add(name: Name, /, *program: Program, options: ServerOptions = _NO_OPTIONS) -> int:
+def add(name: NewName, /, *program: Program, options: ServerOptions = _NO_OPTIONS) -> int:
     """Add a server, connect to it and generate its actions.
 
     It starts as "Workflows only". If it cannot be reached it stays saved, and the exit status is
@@ -50,14 +42,13 @@ def add(name: Name, /, *program: Program, options: ServerOptions = _NO_OPTIONS) 
     if "command" not in settings and "url" not in settings:
         raise UsageError("Say how to reach the server: -- COMMAND [ARG]..., --command or --url.")
     ws = workspace()
-    name_unexpected_workspace(ws)
     saved = servers.add(ws, PERSON, name, settings)
     say(f"Added {name} ({saved.server.availability}).")
     return _follow_up(ws, saved, sync=not options.no_sync)
 
 
 def edit(
-    name: Name,
+    name: ServerName,
     /,
     *program: Program,
     options: ServerOptions = _NO_OPTIONS,
@@ -81,9 +72,10 @@ def edit(
     if not changes:
         raise UsageError("Name a setting to change.")
     ws = workspace()
-    name_unexpected_workspace(ws)
     saved = servers.edit(ws, PERSON, name, changes)
     say(f"{name}: changed {', '.join(saved.changed)}." if saved.changed else f"{name}: no change.")
+    if "agents" in saved.changed:
+        note(f"It is available to: {saved.server.availability}. See `mcp-actions policy show`.")
     return _follow_up(ws, saved, sync=not options.no_sync)
 
 
@@ -101,7 +93,7 @@ def list_(*, as_json: AsJson = False) -> None:
         note("No servers yet. Add one with `mcp-actions add NAME -- COMMAND` or `--url URL`.")
 
 
-def show(name: Name, /, *, as_json: AsJson = False) -> None:
+def show(name: ServerName, /, *, as_json: AsJson = False) -> None:
     """Show a server's state, and the settings that differ from their default.
 
     References are not filled in, and a token typed into the file is shown as stars.
@@ -116,17 +108,15 @@ def show(name: Name, /, *, as_json: AsJson = False) -> None:
         say(f"{setting} = {json.dumps(value, ensure_ascii=False)}")
 
 
-def remove(name: Name, /) -> None:
+def remove(name: ServerName, /) -> None:
     """Remove a server with its catalog module, and revoke its sign-in. Its secrets stay."""
-    ws = workspace()
-    name_unexpected_workspace(ws)
-    removed = servers.remove(ws, PERSON, name)
+    removed = servers.remove(workspace(), PERSON, name)
     say(f"Removed {name}{' and its actions' if removed.files else ''}.")
     for text in removed.notes:
         note(text)
 
 
-def enable(name: Name, /) -> None:
+def enable(name: ServerName, /) -> None:
     """Turn a server back on."""
     server = servers.enable(workspace(), PERSON, name)
     say(f"Enabled {name} ({server.availability}).")
@@ -134,7 +124,7 @@ def enable(name: Name, /) -> None:
         note(f"It has no actions yet. Run `mcp-actions sync {name}`.")
 
 
-def disable(name: Name, /) -> None:
+def disable(name: ServerName, /) -> None:
     """Turn a server off for flows and agents. Its settings, actions and sign-in stay."""
     servers.disable(workspace(), PERSON, name)
     say(f"Disabled {name}.")

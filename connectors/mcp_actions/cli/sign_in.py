@@ -4,10 +4,11 @@ import sys
 
 from mcp_actions.caller import PERSON
 from mcp_actions.cli import console
+from mcp_actions.cli.names import ServerName
 from mcp_actions.cli.options import Flag
 
 
-def login(name: str, /, *, paste: Flag = False, no_sync: Flag = False) -> int | None:
+def login(name: ServerName, /, *, paste: Flag = False, no_sync: Flag = False) -> int | None:
     """Sign in to a server, for every flow and agent, and then sync its catalog.
 
     With no browser on this machine, it prints a link to open anywhere.
@@ -18,8 +19,6 @@ def login(name: str, /, *, paste: Flag = False, no_sync: Flag = False) -> int | 
 
     Parameters
     ----------
-    name
-        The server.
     paste
         Open no browser: print the link, and read the redirected URL or the code from stdin.
     no_sync
@@ -36,17 +35,12 @@ def login(name: str, /, *, paste: Flag = False, no_sync: Flag = False) -> int | 
     return None if no_sync or not ws.registry.server(name).enabled else sync(name)
 
 
-def logout(name: str, /) -> None:
+def logout(name: ServerName, /) -> None:
     """Revoke a server's sign-in and forget it, for every process that shares the database.
 
     ```
     mcp-actions logout linear
     ```
-
-    Parameters
-    ----------
-    name
-        The server.
     """
     from mcp_actions.operations import sign_in
 

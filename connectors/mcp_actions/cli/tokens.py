@@ -1,18 +1,17 @@
 """`token create|list|revoke`."""
 
-from dataclasses import asdict
-
-from cyclopts import App
+from dataclasses import asdict, replace
 
 from mcp_actions.caller import PERSON
 from mcp_actions.cli import console
-from mcp_actions.cli.options import AsJson, CallerOptions, Flag
+from mcp_actions.cli.options import ANY_AGENT, AsJson, CallerOptions, Flag, subcommands
+from mcp_actions.cli.times import local_time
 
-app = App(name="token", help="Manage tokens for the REST API and MCP over HTTP.")
+app = subcommands("token", "Manage tokens for the REST API and MCP over HTTP.")
 
 
 @app.command
-def create(name: str, /, *, admin: Flag = False, caller: CallerOptions | None = None) -> None:
+def create(name: str, /, *, admin: Flag = False, caller: CallerOptions = ANY_AGENT) -> None:
     """Create a token and print it. It is stored hashed, so it cannot be shown again.
 
     ```
@@ -28,8 +27,7 @@ def create(name: str, /, *, admin: Flag = False, caller: CallerOptions | None = 
     """
     from mcp_actions.operations import tokens
 
-    options = asdict(caller or CallerOptions())
-    options["context"] = options["context"] or "http"
+    options = asdict(replace(caller, context=caller.context or "http"))
     grant = tokens.Grant(admin=admin, **options)
     console.say(tokens.create(console.workspace(), PERSON, name, grant))
 
@@ -37,8 +35,6 @@ def create(name: str, /, *, admin: Flag = False, caller: CallerOptions | None = 
 @app.command(name="list")
 def list_(*, json: AsJson = False) -> None:
     """List the tokens, without their values."""
-    from datetime import datetime
-
     from mcp_actions.operations import tokens
 
     found = tokens.list_tokens(console.workspace(), PERSON)
@@ -49,10 +45,7 @@ def list_(*, json: AsJson = False) -> None:
     else:
         console.table(
             ["name", "created", "acts as"],
-            [
-                (token.name, f"{datetime.fromtimestamp(token.created_at):%F %R}", token.grant.text)
-                for token in found
-            ],
+            [(token.name, local_time(token.created_at), token.grant.text) for token in found],
         )
 
 

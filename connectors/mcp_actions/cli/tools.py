@@ -1,7 +1,6 @@
 """`tools` and `call`."""
 
 import json
-import textwrap
 from functools import partial
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from cyclopts import Parameter, validators
 from mcp_actions.caller import PERSON
 from mcp_actions.calls.results import content_of
 from mcp_actions.cli import console
+from mcp_actions.cli.names import ServerName, ToolName
 from mcp_actions.cli.options import AsJson, Flag, json_object
 from mcp_actions.errors import ApprovalNeeded, ToolError
 from mcp_actions.files import Json
@@ -17,7 +17,7 @@ from mcp_actions.listings.records import Tool
 from mcp_actions.operations import tools as operations
 
 
-def tools(name: str, /, *, as_json: AsJson = False) -> None:
+def tools(name: ServerName, /, *, as_json: AsJson = False) -> None:
     """Connect now and list a server's tools, resources and prompts.
 
     A `?` marks an optional parameter. `--json` has the whole schemas.
@@ -25,11 +25,6 @@ def tools(name: str, /, *, as_json: AsJson = False) -> None:
     ```
     mcp-actions tools tracker
     ```
-
-    Parameters
-    ----------
-    name
-        The server.
     """
     found = operations.inspect(console.workspace(), PERSON, name)
     if as_json:
@@ -52,8 +47,8 @@ def tools(name: str, /, *, as_json: AsJson = False) -> None:
 
 
 def call(
-    name: str,
-    tool: str,
+    name: ServerName,
+    tool: ToolName,
     /,
     *pairs: Annotated[str, Parameter(name="KEY=VALUE")],
     args: Annotated[str, Parameter(metavar="JSON")] = "{}",
@@ -73,10 +68,6 @@ def call(
 
     Parameters
     ----------
-    name
-        The server.
-    tool
-        The tool, as the server spells it.
     pairs
         An argument: text where the schema takes text, else JSON. Repeat a key for a list.
     args
@@ -149,9 +140,13 @@ def _tool_row(raw: Json) -> tuple[str, str, str, str]:
         for name in (properties if isinstance(properties, dict) else ())
     ]
     parameters = " ".join(sorted(names, key=lambda name: name.endswith("?")))
-    return tool.name, kind, textwrap.shorten(parameters, 40, placeholder=" ..."), _gist(raw)
+    return tool.name, kind, _cut(parameters, 40), _gist(raw)
 
 
 def _gist(entry: Json) -> str:
-    text = str(entry.get("description") or "").strip().partition("\n")[0]
-    return textwrap.shorten(text[:200], 70, placeholder=" ...")
+    return _cut(str(entry.get("description") or "").strip().partition("\n")[0], 70)
+
+
+def _cut(text: str, width: int) -> str:
+    """Not at a word's end: Japanese and Chinese have no spaces."""
+    return text if len(text) <= width else f"{text[: width - 3]}..."

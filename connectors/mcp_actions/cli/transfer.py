@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from mcp_actions.caller import PERSON
 from mcp_actions.cli.console import note, say, show_json, workspace
+from mcp_actions.cli.names import ServerOption
 from mcp_actions.cli.options import ANY_AGENT, AsJson, CallerOptions, Flag
 from mcp_actions.operations import importing
 from mcp_actions.operations.client_files import Client
@@ -58,7 +59,7 @@ def export(
     *,
     client: Annotated[Client, Parameter(name="--for")],
     caller: CallerOptions = ANY_AGENT,
-    server: str | None = None,
+    server: ServerOption = None,
     search: Flag = False,
 ) -> None:
     """Print the lasting settings with which a client starts the gateway. They hold no secret.

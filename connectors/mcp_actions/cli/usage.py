@@ -1,5 +1,7 @@
 """What to say about a command line that the parser refused."""
 
+from collections.abc import Sequence
+
 from cyclopts import CycloptsError, MissingArgumentError, UnknownOptionError, UnusedCliTokensError
 
 _AFTER_DASHES = "The program's own options go after --."
@@ -27,4 +29,8 @@ def explain(error: CycloptsError) -> str:
         text = f"`{' '.join(command)}` needs {error.argument.name}."
     else:
         text = str(error)
+    return with_help(text, command)
+
+
+def with_help(text: str, command: Sequence[str]) -> str:
     return f"{text.rstrip()}\nSee `{' '.join(['mcp-actions', *command, '--help'])}`."

@@ -127,9 +127,11 @@ def _readings(tool: Tool, key: str, texts: list[str]) -> list[Any]:
 
 def _as_json(text: str) -> Any:
     try:
-        return json.loads(text, parse_constant=str)
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)  # NaN, or an id such as 12e4567, is a text
     except (ValueError, RecursionError):
         return text
+    return value
 
 
 def definition(ws: Workspace, caller: Caller, name: str, tool: str) -> Tool | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from mcp_actions.caller import Caller
+from mcp_actions.errors import InvalidSettings
 from mcp_actions.files import write_atomically
 from mcp_actions.operations import origin
 from mcp_actions.registry.file import LOCATION
@@ -36,7 +37,9 @@ def init(caller: Caller, folder: Path, *, source: str | None = None) -> Initiali
     from mcp_actions.operations import catalog
 
     caller.require_admin()
-    root = folder.resolve()
+    root = Path(os.path.realpath(folder))
+    if root.is_file():
+        raise InvalidSettings(f"{root} is a file. Name a folder, which need not exist yet.")
     ws = Workspace(root)
     requirement = origin.requirement(source)
     is_new = not os.path.lexists(root / LOCATION)
@@ -62,6 +65,8 @@ def init(caller: Caller, folder: Path, *, source: str | None = None) -> Initiali
         [synced] = catalog.sync(ws, caller, [DEMO])
         created += synced.written
         problem = synced.error
+    elif example and ws.listings.pinned(DEMO) is None:  # as after an `init` that was cut short
+        problem = f"{DEMO} was never synced."
     return Initialised(root, sorted(created), kept, requirement, default == root, example, problem)
 
 

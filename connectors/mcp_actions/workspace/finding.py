@@ -20,18 +20,24 @@ def find_root(chosen: Path | None = None, *, search: bool = True) -> Path:
         return _checked(chosen, "")
     if named := os.environ.get("MCP_ACTIONS_WORKSPACE"):
         return _checked(Path(named), " (MCP_ACTIONS_WORKSPACE)")
-    if search:
-        here = Path.cwd()
-        for folder in (here, *here.parents):
-            if (folder / LOCATION).is_file():
-                return folder
+    if search and (folder := enclosing_root()):
+        return folder
     if default := default_root():
         return _checked(default, " (your default)")
     places = f"no {LOCATION} in this folder or above" if search else "agents never use this folder"
     raise NotFound(
         f"No workspace: {places}, MCP_ACTIONS_WORKSPACE is not set, and you have no default. "
-        "Make one with `mcp-actions init`, or choose one with `mcp-actions use DIR`."
+        "Make one with `mcp-actions init DIR`, or choose one with `mcp-actions use DIR`."
     )
+
+
+def enclosing_root() -> Path | None:
+    """The nearest workspace, from the current folder upward."""
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        raise NotFound("The current folder no longer exists. Go to another with `cd`.") from None
+    return next((each for each in (here, *here.parents) if (each / LOCATION).is_file()), None)
 
 
 def default_root() -> Path | None:
@@ -48,7 +54,8 @@ def set_default_root(folder: Path) -> Path:
 
 
 def _checked(folder: Path, origin: str) -> Path:
-    root = folder.expanduser().resolve()
+    # Path's own methods raise RuntimeError for an unknown ~user, and for a loop of links.
+    root = Path(os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111
     if not (root / LOCATION).is_file():
         raise NotFound(
             f"{root}{origin} is not a workspace: it has no {LOCATION}. "
