@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -15,8 +15,8 @@ from mcp_actions.caller import PERSON
 from mcp_actions.errors import NameInUse, NotFound, StoreUnavailable
 from mcp_actions.operations import tokens
 from mcp_actions.web import server as web_server
-from tests.support.dashboard import error_of, http_client
-from tests.support.gateway import HttpAgent
+from tests.support.dashboard import Site, error_of, http_client
+from tests.support.gateway import HttpAgent, approving
 from tests.support.scripted import tool
 
 
@@ -103,6 +103,23 @@ def test_search_stands_in_for_the_list_on_http_too(workspace):
         closing(HttpAgent(link.partition("/login")[0] + "/mcp", token, "modern")) as agent,
     ):
         assert agent.tools().keys() == {"search_tools", "execute_tool"}
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_the_bearer_of_a_token_cannot_approve_its_own_call(workspace, scripted, era):
+    workspace.set("inbox.approval_wait", 0)
+    program = scripted([tool("search")]).entry
+    with ExitStack() as stack:
+        site = Site(workspace, stack, mcp_http=True)
+        agent = HttpAgent(f"{site.url}/mcp", site.token("bot"), era, answer=approving)
+        stack.enter_context(closing(agent)).greet()
+        assert agent.call("actions__create_server", name="mine", **program)["isError"]
+        assert not site.ws.registry.servers and not agent.questions
+
+        [item] = site.ws.inbox.open_items()
+        site.client(site.token("admin", admin=True)).post(f"/api/inbox/{item.id}/approve")
+        agent.call("actions__create_server", name="mine", **program)
+        assert list(site.ws.registry.servers) == ["mine"]
 
 
 def test_a_port_in_use_is_named(workspace):

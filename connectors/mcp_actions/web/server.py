@@ -45,7 +45,8 @@ def serving(
     if mcp_http:
         from mcp_actions.agents.gateway.http import GatewayApp
 
-        gateway = mcp = GatewayApp(ws, verifier.caller, search=search)
+        # No forms: whoever holds a token could answer its own, and so add a program and run it.
+        gateway = mcp = GatewayApp(ws, verifier.caller, search=search, prompt=False)
 
         async def served(scope: Scope, receive: Receive, send: Send) -> None:
             await (mcp if mcp.handles(scope["path"]) else dashboard)(scope, receive, send)
