@@ -35,6 +35,12 @@ def test_the_requirement_points_at_the_origin_without_credentials(installed, rec
     assert origin.requirement() == f"prefect-mcp-actions @ {url}"
 
 
+@pytest.mark.parametrize("source", ["https://[x/a.whl", "missing.whl", "x" * 5000], ids=len)
+def test_a_source_that_is_nothing_is_refused(source):
+    with pytest.raises(SetupError, match="--source must be"):
+        origin.requirement(source)
+
+
 def test_an_unknown_origin_is_asked_for_and_never_guessed(installed, tmp_path):
     with pytest.raises(SetupError, match="--source"):
         origin.requirement()

@@ -343,6 +343,18 @@ def test_a_fixed_redirect_is_finished_by_pasting(forms, workspace, protected):
     assert "a is ready, with 1 tool" in done.text
 
 
+def test_a_sign_in_that_will_run_out_says_so(forms, workspace, protected):
+    server = protected(token_answer=(200, {"access_token": "short-lived", "expires_in": 60}))
+    workspace.add("a", server, oauth=True)
+    started = forms.press("/servers/a/sign-in")
+    link = html.unescape(re.search(r'href="(http[^"]+)"', started.html)[1])
+    assert "will run out" in forms.open(approve(link)).text
+
+
+def test_a_damaged_form_is_refused(forms):
+    assert "form is damaged" in forms.press("/policies/mode", {"seen": "[" * 5000}).text
+
+
 def test_a_secret_is_stored_limited_and_removed_but_never_shown(site, forms, workspace):
     workspace.set("personas.p.tools", [])
     stored = forms.press("/secrets", {"name": "key", "value": SECRET}, on="/secrets")

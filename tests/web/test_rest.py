@@ -56,6 +56,14 @@ def test_what_was_read_can_be_sent_back_and_changes_nothing(api, workspace, sett
     assert workspace.registry_path.read_text() == before
 
 
+def test_the_description_asks_for_a_token_everywhere_but_at_healthz(api):
+    document = api.get("/openapi.json").json()
+    [[required]] = document["security"]
+    assert document["components"]["securitySchemes"][required]["scheme"] == "bearer"
+    exempt = [path for path, at in document["paths"].items() if "security" in at.get("get", {})]
+    assert exempt == ["/healthz"]
+
+
 def test_errors_are_json_with_a_stable_code(api):
     api.post(MCPS, json=GIT)
     assert error_of(api.post(MCPS, json=GIT)) == (409, "name_in_use")
@@ -132,6 +140,12 @@ def test_a_call_answers_with_the_tools_own_result(api, chat):
     assert call(api, "fail").json()["isError"] is True
     assert error_of(call(api, "post", text=5)) == (422, "invalid_arguments")
     assert [each["name"] for each in chat.calls()] == ["post", "fail"]
+
+
+def test_a_refusal_is_short_and_says_what_to_send(api, chat):
+    assert len(call(api, "token=a1b2c3d4e5f6g7 " * 100_000).text) < 30_000
+    as_a_form = api.post("/api/servers/chat/call", data={"tool": "search"})
+    assert "Content-Type: application/json" in as_a_form.json()["error"]["message"]
 
 
 def test_an_unanswered_write_is_sent_once_f11(api, workspace, scripted):
@@ -222,16 +236,17 @@ def test_a_broken_registry_is_reported_and_the_server_stays_up(api, workspace):
 
 
 def test_odd_values_pass_exactly_and_do_not_break_the_inbox(site, api, chat):
-    arguments = {"text": "half \ud800", "big": 10**30}
-    body = json.dumps({"tool": "post", "arguments": arguments})
+    arguments = {"text": "turned \u202e", "big": 10**30}
     agent = site.client(site.token("bot"))
 
-    def post():
+    def post(**changes):
+        body = json.dumps({"tool": "post", "arguments": arguments | changes})
         headers = {"content-type": "application/json"}
         return agent.post("/api/servers/chat/call", content=body, headers=headers)
 
+    assert error_of(post(text="half \ud800")) == (422, "invalid_arguments")
     assert error_of(post()) == (403, "approval_needed")
-    assert r"half \ud800" in api.get("/inbox").text
+    assert r"turned \u202e" in api.get("/inbox").text
     [item] = api.get("/api/inbox").json()
     assert api.post(f"/api/inbox/{item['id']}/approve").json()["arguments"] == arguments
     assert post().json()["structuredContent"] == arguments

@@ -94,9 +94,8 @@ def hide_in_message(text: str) -> str:
 
 
 def _starred(text: str, found: list[Span]) -> str:
-    for span in reversed(found):
-        text = f"{text[: span.start]}***{text[span.end :]}"
-    return text
+    starts, ends = [0, *(span.end for span in found)], [*(span.start for span in found), None]
+    return "***".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
 def _merged(candidates: Iterable[Span]) -> list[Span]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,12 +18,11 @@ def requirement(source: str | None = None) -> str:
 
 
 def _as_url(source: str) -> str:
-    if re.fullmatch(r"(git\+\w+|https?|file)://\S+", source):
-        return source
-    path = Path(source)
-    if not path.exists():
-        raise InvalidSettings("--source must be a wheel, a checkout or a URL such as git+https://.")
-    return path.resolve().as_uri()
+    with suppress(ValueError, OSError):
+        if re.fullmatch(r"(git\+\w+|https?|file)://\S+", source) and urlsplit(source):
+            return source
+        return Path(source).resolve(strict=True).as_uri()
+    raise InvalidSettings("--source must be a wheel, a checkout or a URL such as git+https://.")
 
 
 def _installed() -> str:

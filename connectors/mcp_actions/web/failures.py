@@ -30,6 +30,8 @@ STATUS: dict[type, int] = {
     errors.ActionError: 424,
 }
 
+_LONGEST_MESSAGE = 20_000  # a server's can be megabytes, and looking for tokens takes 2 s for each
+
 _CODES = {
     400: "bad_request",
     401: "unauthorized",
@@ -56,7 +58,10 @@ class Failure:
 
 def words(error: object) -> str:
     """An error's message, without any secret that a server or a person put in it."""
-    return hide_in_message(mask(str(error)))
+    text = mask(str(error))
+    if len(text) > _LONGEST_MESSAGE:  # cut between words: half a token would not be recognised
+        text = f"{text[:_LONGEST_MESSAGE].rpartition(' ')[0]} …"
+    return hide_in_message(text)
 
 
 def status_of(error: errors.ActionError) -> int:
@@ -96,6 +101,9 @@ def _describe(error: Exception) -> tuple[int, Problem]:
         return error.status_code, Problem(_CODES[error.status_code], error.detail)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]  # its `input` may be a secret, and stays out
+        if isinstance(first["input"], bytes):
+            message = "Send the body as JSON, with `Content-Type: application/json`."
+            return 422, Problem("invalid_request", message)
         place, *path = map(str, first["loc"])
         field = None if first["type"] == "json_invalid" else words(".".join(path)) or None
         message = words(f"{field or place}: {first['msg'].rstrip('.')}.")

@@ -32,7 +32,7 @@ class Fields:
 
     def json(self, name: str) -> Json:
         """An object that the page itself wrote into a hidden field."""
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if isinstance(value := json.loads(self[name]), dict):
                 return value
         raise InvalidSettings("This form is damaged. Reload the page.")
