@@ -43,10 +43,13 @@ class References:
             return str(error)
         return None
 
-    def fill_text(self, text: str, caller: Caller, server_name: str | None = None) -> str:
+    def fill_text(
+        self, text: str, caller: Caller, server_name: str | None = None, *, record: bool = True
+    ) -> str:
         filling = _Filling(self._secrets, caller, server_name)
         filled = filling.text(text)
-        self._secrets.record_uses(filling.secrets, server_name, caller)
+        if record:
+            self._secrets.record_uses(filling.secrets, server_name, caller)
         return filled
 
 

@@ -35,6 +35,8 @@ class SeenRow:
 
 def read(store: Store, source: str, known_at: float | None) -> SeenRow | None:
     """The listing itself, which may be megabytes, is left out if it is the one from `known_at`."""
+    if not store.exists():
+        return None
     with store.read() as connection:
         row = connection.execute(_READ, {"source": source, "known_at": known_at or 0.0}).first()
     return SeenRow(*row) if row else None
