@@ -53,7 +53,7 @@ class Store:
         """The file in use, or None with PostgreSQL. Opens the database."""
         with _forks.held_off():
             database = self._open()
-        return Path(database.location) if database.is_sqlite else None
+        return Path(database.location).resolve() if database.is_sqlite else None
 
     def exists(self) -> bool:
         """False if nothing can have been stored yet. Loads and creates nothing."""
