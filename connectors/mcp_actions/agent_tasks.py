@@ -1,5 +1,6 @@
 """A coding agent as a step of a flow."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -74,7 +75,7 @@ def run_agent(
     for line in launch.summary():
         enclosing.logger().info("%s", line)
     run = partial(headless, launch, prompt, timeout=timeout, check=enclosing.raise_if_cancelled)
-    attempt = loop.run(current_attempt(ws.store)) if replay else None
+    attempt = loop.run(current_attempt(ws.store, threading.current_thread())) if replay else None
     if attempt is None:
         return run()
     task_given = {"prompt": prompt, "persona": persona, "project": project, "args": list(args)}

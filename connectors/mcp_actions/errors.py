@@ -145,7 +145,7 @@ class BatchError(ActionError):
         failures: Mapping[int, ActionError] | None = None,
     ) -> None:
         super().__init__(message, server=server, tool=tool)
-        self.results = list(results)
+        self.results = results
         self.failures = dict(failures or {})
 
 

@@ -87,7 +87,7 @@ def test_an_unlisted_parameter_is_sent_on_purpose(scripted, connect):
 
 def test_a_runaway_pattern_is_refused_by_its_limit(scripted, connect):
     server = scripted([tool("find", {"word": {"type": "string", "pattern": r"^(a*)*\1(?=b)$"}})])
-    with pytest.raises(InvalidArguments, match="steps, the limit"):
+    with pytest.raises(InvalidArguments, match="did not finish within the limits"):
         connect(server).find(word="a" * 60)
 
 

@@ -10,11 +10,7 @@ from prefect.flow_engine import run_flow
 from prefect.flow_runs import resume_flow_run, suspend_flow_run
 from prefect.results import ResultRecord
 from prefect.runtime import flow_run, task_run
-from prefect.settings import (
-    PREFECT_RESULTS_PERSIST_BY_DEFAULT,
-    PREFECT_TASKS_DEFAULT_RETRIES,
-    temporary_settings,
-)
+from prefect.settings import PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW, temporary_settings
 from prefect.transactions import transaction
 
 from mcp_actions import OutcomeUnknown, SetupError
@@ -25,15 +21,6 @@ from tests.support.scripted import object_schema, tool
 pytestmark = pytest.mark.usefixtures("in_prefect")
 
 POST = tool("post", {"text": "string"})
-
-
-@pytest.fixture(params=[(False, 0), (True, 0), (False, 2), (True, 2)], ids=str)
-def any_settings(request, in_prefect):
-    persist, retries = request.param
-    with temporary_settings(
-        {PREFECT_RESULTS_PERSIST_BY_DEFAULT: persist, PREFECT_TASKS_DEFAULT_RETRIES: retries}
-    ):
-        yield
 
 
 def fail_first_attempt():
@@ -153,6 +140,20 @@ def test_a_rolled_back_transaction_is_not_replayed(scripted, connect):
     assert texts(server) == ["committed", "undone", "undone"]
 
 
+def test_nor_is_the_part_of_a_failed_batch_that_was_rolled_back(scripted, connect):
+    busy = {"when": {"text": "b"}, "error": "busy", "times": 1}
+    server = scripted([tool("post", {"text": "string"}, does=busy)])
+    app = connect(server)
+
+    @flow(retries=1)
+    def rolling():
+        with transaction():
+            app.post.batch([{"text": "a"}, {"text": "b"}], concurrency=1)
+
+    rolling()
+    assert texts(server) == ["a", "b", "a", "b"]
+
+
 def test_a_write_that_the_tool_refused_is_tried_again(scripted, connect):
     server = scripted([tool("post", does={"error": "busy", "times": 1})])
     app = connect(server)
@@ -225,6 +226,7 @@ def test_a_resumed_run_repeats_no_write_from_before_its_suspension(scripted, con
     assert texts(server) == ["hi", "in a subflow", "hi"]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_retried_task_outside_a_flow_repeats_no_write(scripted, connect):
     server = scripted([POST])
     app = connect(server)
@@ -235,7 +237,9 @@ def test_a_retried_task_outside_a_flow_repeats_no_write(scripted, connect):
         flow(lambda: app.post(text="in a flow"))()
         assert task_run.run_count == 2
 
-    alone()
+    # Prefect logs the end of any task outside a flow after leaving its context, and warns of that.
+    with temporary_settings({PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW: "ignore"}):
+        alone()
     assert texts(server) == ["hi", "in a flow"]
 
 

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from mcp_actions.calls.journal import BESIDE, Attempt
 from mcp_actions.store import journal
 
 Bookmarks = dict[tuple[str, str, str], str]
@@ -15,48 +17,52 @@ Without them, n equal writes would each read past all the earlier ones.
 """
 
 
+class Choice(NamedTuple):
+    id: str
+    certain: bool
+    """A run around the write has been retried, and not just one beside it."""
+
+
 def choose(
-    connection: Connection,
-    run: str,
-    tries: Mapping[str, int],
-    digests: Sequence[str],
-    bookmarks: Bookmarks,
-) -> tuple[list[str | None], Bookmarks]:
+    connection: Connection, attempt: Attempt, digests: Sequence[str], bookmarks: Bookmarks
+) -> tuple[list[Choice | None], Bookmarks]:
     """A record or None for each digest, oldest first, and the bookmarks that hold once taken."""
-    wanted = Counter(digests)
+    wanted, run, tries = Counter(digests), attempt.run, attempt.tries
     few = journal.few_alike(connection, run, list(wanted))
     # Only a count above 1 can make a record earlier, so the tasks of a `.map` share bookmarks.
     retry = json.dumps({id: count for id, count in tries.items() if count > 1}, sort_keys=True)
-    chosen: dict[str, list[str]] = {}
+    chosen: dict[str, list[Choice]] = {}
     moved: Bookmarks = {}
     for digest, count in wanted.items():
         if few is not None:
-            chosen[digest], _ = _earlier(few[digest], tries, count)
+            chosen[digest], _ = _earlier(few[digest], attempt, count)
             continue
         key = run, retry, digest
         rows = journal.alike(connection, run, digest, after=bookmarks.get(key, ""))
-        chosen[digest], bookmark = _earlier(rows, tries, count)
+        chosen[digest], bookmark = _earlier(rows, attempt, count)
         if bookmark:
             moved[key] = bookmark
-    queues = {digest: iter(ids) for digest, ids in chosen.items()}
+    queues = {digest: iter(choices) for digest, choices in chosen.items()}
     return [next(queues[digest], None) for digest in digests], moved
 
 
 def _earlier(
-    rows: Iterable[journal.Summary], tries: Mapping[str, int], count: int
-) -> tuple[list[str], str | None]:
+    rows: Iterable[journal.Summary], attempt: Attempt, count: int
+) -> tuple[list[Choice], str | None]:
     """Earlier means that, of the runs around both, one was at a lower count and none higher."""
-    ids: list[str] = []
-    bookmark, held_back = None, False
+    choices: list[Choice] = []
+    bookmark, held_back, ours = None, False, attempt.tries
     for row in rows:
-        gaps = [tries[id] - theirs for id, theirs in json.loads(row.tries).items() if id in tries]
-        if any(gap > 0 for gap in gaps):
-            if min(gaps) < 0:
+        theirs = json.loads(row.tries)
+        shared = ours.keys() & theirs.keys()
+        if retried := [id for id in shared if ours[id] > theirs[id]]:
+            ahead = any(ours[id] < theirs[id] for id in shared)
+            if ahead or (attempt.leaves and attempt.leaves(theirs)):
                 held_back = True  # a task beside this one may still claim it
             else:
-                ids.append(row.id)
+                choices.append(Choice(row.id, any(not id.startswith(BESIDE) for id in retried)))
         if not held_back:
             bookmark = row.id
-        if len(ids) == count:
+        if len(choices) == count:
             break
-    return ids, bookmark
+    return choices, bookmark

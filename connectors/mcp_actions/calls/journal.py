@@ -13,7 +13,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from mcp_actions.calls import sealed_arguments
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from mcp_actions.store.inbox import Inbox, Item, Posted
 
 HAPPENED, SEND_AGAIN = "happened", "send_again"
+BESIDE = "beside "
+"""Before an id in `tries`: that run was under way, and the write may or may not be its own."""
 AGENT_TIMEOUT = 3_600.0  # the default for an agent's run, which is journalled as one write
 
 _HAPPENED_TEXT = "A person confirmed that this write happened. The server's answer was lost."
@@ -47,6 +49,8 @@ class Attempt:
     """The outermost flow run or task run."""
     tries: Mapping[str, int]
     """The run count, from 1, of each flow run and task run around the write, by id."""
+    leaves: Callable[[Mapping[str, int]], bool] | None = field(default=None, compare=False)
+    """Given the `tries` of an earlier record, whether to leave it to the code that wrote it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +62,13 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
-    """A claimed record: an answer to replay, or the inbox item of an unknown outcome."""
+    """A claimed record: an answer to replay, or the inbox item of an unknown outcome.
+
+    It is doubtful if only a run beside the write has been retried.
+    """
 
     id: str
-    state: Literal["replay", "unknown"]
+    state: Literal["replay", "unknown", "doubtful"]
     result: Json | None = None
     inbox_id: str | None = None
 
@@ -113,11 +120,9 @@ class Journal:
         digests = [self._digest(write) for write in writes]
         with self._store.transaction() as connection:
             engines.lock(connection, f"journal {attempt.run}")
-            ids, moved = claims.choose(
-                connection, attempt.run, attempt.tries, digests, self._bookmarks
-            )
+            chosen, moved = claims.choose(connection, attempt, digests, self._bookmarks)
             tries = json.dumps(dict(attempt.tries))
-            rows = journal.take(connection, [id for id in ids if id], tries).values()
+            rows = journal.take(connection, [each.id for each in chosen if each], tries).values()
             journal.remove(connection, [row.id for row in rows if row.resolution == SEND_AGAIN])
             unreported = [row for row in rows if row.settled_at is None and not row.inbox_id]
             posted = _report(connection, unreported, _NEVER_ANSWERED)
@@ -128,7 +133,10 @@ class Journal:
             self._bookmarks = {}
         self._bookmarks.update(moved)
         self._inbox.announce(posted)
-        return [tickets.get(id) for id in ids]
+        for each in chosen:
+            if each and not each.certain and tickets.get(each.id):
+                tickets[each.id] = Ticket(each.id, "doubtful")
+        return [tickets.get(each.id) if each else None for each in chosen]
 
     def finish(self, outcomes: Sequence[tuple[str, Json | None]]) -> None:
         """Record answers; None says that the write did not happen. Either clears its inbox item."""

@@ -10,7 +10,8 @@ from typing import TypeVar
 from mcp_actions.calls.grouping import Grouped
 from mcp_actions.calls.journal import Attempt, Journal, Write
 from mcp_actions.calls.records import Answer, Call
-from mcp_actions.errors import ActionError, OutcomeUnknown, SetupError
+from mcp_actions.calls.succession import Succession
+from mcp_actions.errors import ActionError, Blocked, OutcomeUnknown, SetupError
 from mcp_actions.files import Json
 
 T = TypeVar("T")
@@ -22,15 +23,24 @@ logger = logging.getLogger("mcp_actions")
 class Once:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self._succession = Succession()
         self._claims = Grouped(_per_attempt(journal.claim))
         self._beginnings = Grouped(_per_attempt(journal.begin))
         self._endings = Grouped(self._finish_all)
 
     async def earlier(self, call: Call, attempt: Attempt) -> Answer | None:
         """The answer that an earlier attempt got for this write, if it sent it."""
+        await self._succession.take_over(attempt)
         ticket = await self._claims.submit(_entry(call, attempt))
         if ticket is None:
             return None
+        if ticket.state == "doubtful":
+            raise Blocked(
+                f"{call.title} was not sent: a run is being retried, an equal write went out "
+                "during its last attempt, and this thread may be working for it. If so, hand the "
+                "work over with a ThreadPoolExecutor or `contextvars.copy_context().run`. "
+                "If not, make the call again."
+            )
         if ticket.result is None:
             raise _unknown(
                 call,
@@ -43,7 +53,12 @@ class Once:
     async def send(
         self, call: Call, attempt: Attempt, request: Callable[[], Awaitable[Json]]
     ) -> Answer:
-        record = await self._begin(call, attempt)
+        with self._succession.sending(call, attempt):
+            return await self._witnessed(call, await self._begin(call, attempt), request)
+
+    async def _witnessed(
+        self, call: Call, record: str, request: Callable[[], Awaitable[Json]]
+    ) -> Answer:
         try:
             raw = await request()
         except OutcomeUnknown as error:

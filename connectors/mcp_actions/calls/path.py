@@ -60,6 +60,8 @@ class Calls:
         """Make a tool call. A result with `isError` is an answer like any other."""
         with Logged(self._log, call) as entry:
             server, tool, decision = self._admit(call, entry)
+            if tool and not call.checked:
+                await Checker.of(tool).acheck(call.server, call.arguments, **_leniency(call))
             if dry_run() and not (tool and tool.read_only):
                 answer = _skipped(call)
             else:
@@ -97,7 +99,14 @@ class Calls:
 
     def check(self, call: Call) -> None:
         """Raise what `call` would raise before sending, short of asking for an approval."""
-        self._admit(call)
+        if tool := self._admit(call)[1]:
+            Checker.of(tool).check(call.server, call.arguments, **_leniency(call))
+        call.checked = True
+
+    async def acheck(self, call: Call) -> None:
+        """`check`, for the connection loop."""
+        if tool := self._admit(call)[1]:
+            await Checker.of(tool).acheck(call.server, call.arguments, **_leniency(call))
         call.checked = True
 
     def tool(self, server: str, name: str) -> Tool | None:
@@ -122,15 +131,7 @@ class Calls:
             entry.decision = decision.rule
         if decision.rule == "block":
             obey(call, decision)
-        tool = pinned or call.definition
-        if tool and not call.checked:
-            Checker.of(tool).check(
-                call.server,
-                call.arguments,
-                allow_unlisted=call.allow_unlisted,
-                typos_only=call.caller.kind == "agent",  # an agent has no way to insist
-            )
-        return server, tool, decision
+        return server, pinned or call.definition, decision
 
     def _decider(self, registry: Registry) -> Callable[..., policy.Decision]:
         """`policy.decide`, which remembers its answers until the registry changes."""
@@ -223,6 +224,11 @@ class Calls:
 def dry_run() -> bool:
     # Any value that does not plainly say no is a yes: a typo must not let writes out.
     return os.environ.get("MCP_ACTIONS_DRY_RUN", "").lower() not in ("", "0", "false", "no", "off")
+
+
+def _leniency(call: Call) -> dict[str, bool]:
+    # An agent has no way to insist on a name that the schema does not list.
+    return {"allow_unlisted": call.allow_unlisted, "typos_only": call.caller.kind == "agent"}
 
 
 def _safe(server: Server, name: str, tool: Tool | None) -> bool:

@@ -24,7 +24,7 @@ from mcp_actions.runtime import stragglers, task_functions
 from mcp_actions.runtime.batch import Batch
 from mcp_actions.runtime.declaration import Declaration
 from mcp_actions.runtime.enclosing import raise_if_cancelled
-from mcp_actions.runtime.errand import call_once
+from mcp_actions.runtime.errand import Errand
 from mcp_actions.runtime.parameters import check_mapping, for_later, unwalked
 from mcp_actions.runtime.result import Result
 from mcp_actions.runtime.workspaces import workspace_at
@@ -58,7 +58,7 @@ class Action(Task[..., Result[T]], Generic[T]):
         arguments, options = self._split(args, kwargs)
         _warn_on_a_loop(self.name)
         if _outside_a_flow(options):
-            calling = call_once(self.declaration, arguments, self.timeout_seconds)
+            calling = Errand(self.declaration).call_once(arguments, self.timeout_seconds)
             return loop.run(calling, check=raise_if_cancelled)
         call = task_functions.blocking(self.declaration, self.fn)
         return _run(self._twin(call), arguments, options)
@@ -80,7 +80,8 @@ class Action(Task[..., Result[T]], Generic[T]):
         """The same call for async flows, which leaves their event loop free."""
         arguments, options = self._split(args, kwargs)
         if _outside_a_flow(options):
-            return await loop.wait(call_once(self.declaration, arguments, self.timeout_seconds))
+            calling = Errand(self.declaration).call_once(arguments, self.timeout_seconds)
+            return await loop.wait(calling)
         call = task_functions.awaiting(self.declaration)
         return await _run(self._twin(call, isasync=True), arguments, options)
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from mcp_actions.errors import (
@@ -19,6 +19,7 @@ from mcp_actions.runtime import enclosing
 from mcp_actions.runtime.declaration import Declaration, Request
 from mcp_actions.runtime.errand import Errand
 from mcp_actions.runtime.result import Result
+from mcp_actions.runtime.sealed_results import SealedResults
 
 PROGRESS_EVERY = 5.0
 GIVE_UP_AFTER = 32  # items in a row that could not reach the server
@@ -51,8 +52,10 @@ class Batch:
         outcomes = map(self._outcomes.get, range(len(self._items)))
         return [outcome if isinstance(outcome, Result) else None for outcome in outcomes]
 
-    async def run(self) -> "Batch":
-        errand = Errand(self._declaration)
+    def run(self) -> Coroutine[Any, Any, "Batch"]:
+        return self._run(Errand(self._declaration))
+
+    async def _run(self, errand: Errand) -> "Batch":
         with errand.concluding():
             await errand.prepare()
             requests = await self._checked(errand)
@@ -71,7 +74,7 @@ class Batch:
                 if not isinstance(item, Mapping):
                     raise self._declaration.refuse("each item must be a dict of arguments.")
                 requests.append(self._declaration.request(item))
-                errand.check(requests[-1])
+                await errand.check(requests[-1])
             except InvalidArguments as error:
                 message = f"Item {position} of the batch: {error}"
                 raise InvalidArguments(message, server=error.server, tool=error.tool) from None
@@ -131,7 +134,7 @@ class Batch:
                 f"Item {position}: {first}",
                 server=self._declaration.server,
                 tool=self._declaration.tool,
-                results=self.results,
+                results=SealedResults(self._declaration.root, self.results),
                 failures=failures,
             )
 

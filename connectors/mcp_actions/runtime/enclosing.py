@@ -5,22 +5,21 @@ Prefect has no public way to ask some of this. Each private name used here has a
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from typing import Any
 
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.logging import get_logger, get_run_logger
-from prefect.transactions import BaseTransaction, get_transaction
 
 from mcp_actions.caller import Caller
+from mcp_actions.runtime import runs
 
 
 def caller() -> Caller:
-    context = FlowRunContext.get()
-    if context is None or context.flow is None or context.flow_run is None:
-        return Caller(kind="flow")
-    return Caller(kind="flow", name=context.flow.name, flow_run=str(context.flow_run.id))
+    for run in reversed(runs.around()):
+        if run.is_flow and not (run.record.state and run.record.state.is_final()):
+            return Caller(kind="flow", name=run.name, flow_run=str(run.record.id))
+    return Caller(kind="flow")
 
 
 def logger() -> "logging.Logger | logging.LoggerAdapter[logging.Logger]":
@@ -28,22 +27,19 @@ def logger() -> "logging.Logger | logging.LoggerAdapter[logging.Logger]":
     return get_run_logger() if in_run else get_logger("mcp_actions")
 
 
-def task_runs() -> Iterator[TaskRunContext]:
-    """The context of each task run that is under way around this code, innermost first."""
-    context: Any = TaskRunContext.get()
-    last = None
-    while isinstance(context, TaskRunContext):
-        if context.task_run.id != last:  # the engine enters each run's context twice
-            yield context
-        last = context.task_run.id
-        context = context._token and context._token.old_value
+def has_siblings() -> bool:
+    """Whether other task runs may have been started together with one around this code."""
+    flow = FlowRunContext.get()
+    submitted = getattr(flow and flow.task_runner, "_cancel_events", {})
+    return any(each.task.isasync or each.task_run.id in submitted for each in runs.task_contexts())
 
 
 def raise_if_cancelled() -> None:
     """Stop a submitted task whose flow run is being cancelled. Prefect itself lets it run on."""
     flow = FlowRunContext.get()
     events = getattr(flow and flow.task_runner, "_cancel_events", {})
-    if not any((event := events.get(run.task_run.id)) and event.is_set() for run in task_runs()):
+    own = (events.get(each.task_run.id) for each in runs.task_contexts())
+    if not any(event and event.is_set() for event in own):
         return
     # The event is also set when the flow merely returns or fails, and a write should then finish.
     # A cancelled flow differs in that its thread is unwinding from a signal.
@@ -65,13 +61,8 @@ def when_undone(forget: Callable[[], None]) -> None:
     Every task is a transaction, and is rolled back when a task around it fails. That undoes
     nothing by itself: it takes a `transaction()` block or a rollback hook.
     """
-    chain: list[BaseTransaction] = []
-    transaction = get_transaction()
-    # One that has ended gives the active one as its parent, which would close a circle.
-    while transaction and not any(transaction is each for each in chain):
-        chain.append(transaction)
-        transaction = transaction.get_parent()
-    in_block = len(chain) > len(list(task_runs()))
+    chain = runs.transactions()
+    in_block = len(chain) > sum(not run.is_flow for run in runs.around())
 
     def on_rollback(_: object) -> None:
         hooks = (hook for each in chain for hook in each.on_rollback_hooks)
@@ -79,5 +70,5 @@ def when_undone(forget: Callable[[], None]) -> None:
             forget()
 
     on_rollback.log_on_run = False  # type: ignore[attr-defined]  # as on Prefect's own hooks
-    if chain:
+    if chain and not chain[0].is_committed():
         chain[0].on_rollback_hooks.append(on_rollback)

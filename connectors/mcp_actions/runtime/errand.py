@@ -1,6 +1,7 @@
 """One task run's calls to one tool, carried out on the connection loop."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,7 +17,8 @@ from mcp_actions.calls.records import Answer, Call
 from mcp_actions.calls.results import text_of
 from mcp_actions.credentials.masking import mask, masked
 from mcp_actions.errors import ActionError, ApprovalNeeded, ToolError
-from mcp_actions.runtime import enclosing
+from mcp_actions.runtime import enclosing, runs
+from mcp_actions.runtime.attempts import current_attempt
 from mcp_actions.runtime.declaration import Declaration, Request
 from mcp_actions.runtime.parameters import snapshot
 from mcp_actions.runtime.result import Result
@@ -31,10 +33,13 @@ _vetted: WeakKeyDictionary[Workspace, set[str]] = WeakKeyDictionary()
 
 
 class Errand:
+    """Made on the caller's thread."""
+
     def __init__(self, declaration: Declaration) -> None:
         self.title = f"{declaration.server}.{declaration.tool}"
         self._declaration = declaration
         self._workspace = workspace_at(declaration.root)
+        self._thread = threading.current_thread()
         self._caller = enclosing.caller()
         self._context = copy_context()  # progress arrives in the connection's own task
         self._shared: dict[str, Any] = {}
@@ -45,22 +50,32 @@ class Errand:
     def journalled(self) -> bool:
         return self._shared.get("attempt") is not None
 
+    async def call_once(self, arguments: Mapping[str, Any], timeout: float | None) -> Result[Any]:
+        with self.concluding():
+            request = self._declaration.request(arguments)
+            await self.prepare()
+            result = await self.perform(request, self.call_for(request, timeout))
+        if result.replayed:
+            enclosing.logger().info(
+                "%s was replayed: an earlier attempt made this call, so it was not sent.",
+                self.title,
+            )
+        return result
+
     async def prepare(self) -> None:
         """Work out what all of this errand's calls have in common."""
         workspace, name = self._workspace, self._declaration.server
         server = workspace.registry.server(name)
         flow = FlowRunContext.get()
         run = flow.flow_run if flow else None
-        if run is None and TaskRunContext.get() is None:
-            return
+        if self._caller.flow_run and not flow:
+            runs.use_settings_of(runs.around())
         if run and run.deployment_id and name not in _vetted.setdefault(workspace, set()):
             await asyncio.to_thread(preflight, workspace, [server])
             _vetted[workspace].add(name)
         if server.replay and workspace.calls.is_write(name, self._declaration.tool):
-            from mcp_actions.runtime.attempts import current_attempt
-
-            self._shared["attempt"] = await current_attempt(workspace.store)
-        if server.shared_limits:
+            self._shared["attempt"] = await current_attempt(workspace.store, self._thread)
+        if server.shared_limits and (self._caller.flow_run or TaskRunContext.get()):
             from mcp_actions.runtime.shared_limits import within_shared_limits
 
             self._shared["gate"] = partial(within_shared_limits, server)
@@ -77,8 +92,8 @@ class Errand:
             **self._shared,
         )
 
-    def check(self, request: Request[Any]) -> None:
-        self._workspace.calls.check(self.call_for(request))
+    async def check(self, request: Request[Any]) -> None:
+        await self._workspace.calls.acheck(self.call_for(request))
 
     async def perform(self, request: Request[Any], call: Call) -> Result[Any]:
         answer = await self._answer(call)
@@ -96,19 +111,24 @@ class Errand:
             declared_by=(self._declaration.function.__module__, self._declaration.tool),
             wrapped=request.wrapped,
             replayed=answer.origin == "replayed",
+            server=self._declaration.server,
             source=f"{self.title} (dry run)" if answer.origin == "dry_run" else self.title,
         )
 
     @contextmanager
     def concluding(self) -> Iterator[None]:
-        """Announce a failure, or tie this errand's writes to the transaction around it."""
+        """Announce a failure, and tie this errand's writes to the transaction around it."""
+        goes_on = False
         try:
             yield
         except ActionError as error:
             self._announce(error)
+            task = TaskRunContext.get()
+            goes_on = task is not None and task.task_run.run_count <= task.task.retries
             raise
-        if self._records:
-            enclosing.when_undone(partial(self._workspace.journal.forget, self._records))
+        finally:
+            if self._records and not goes_on:  # a task retry sends only what is missing
+                enclosing.when_undone(partial(self._workspace.journal.forget, self._records))
 
     async def _answer(self, call: Call) -> Answer:
         with suppress(ApprovalNeeded):
@@ -144,21 +164,6 @@ class Errand:
                 },
                 payload={"code": error.code, "message": str(error)[:LONGEST_QUOTE]},
             )
-
-
-async def call_once(
-    declaration: Declaration, arguments: Mapping[str, Any], timeout: float | None
-) -> Result[Any]:
-    errand = Errand(declaration)
-    with errand.concluding():
-        request = declaration.request(arguments)
-        await errand.prepare()
-        result = await errand.perform(request, errand.call_for(request, timeout))
-    if result.replayed:
-        enclosing.logger().info(
-            "%s was replayed: an earlier attempt made this call, so it was not sent.", errand.title
-        )
-    return result
 
 
 def _tool_error(call: Call, answer: Answer) -> ToolError:

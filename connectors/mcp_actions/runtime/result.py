@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, ClassVar, Generic, cast
 
@@ -12,6 +12,7 @@ from pydantic_core import CoreSchema, SchemaSerializer, core_schema
 from typing_extensions import TypeVar
 
 from mcp_actions.calls.results import content_of, data_of, text_of
+from mcp_actions.credentials import echoes
 from mcp_actions.errors import UnexpectedResult
 from mcp_actions.files import Json
 
@@ -22,8 +23,24 @@ M = TypeVar("M")
 class Result(Generic[T]):
     """A tool's answer. Nothing is parsed until it is asked for.
 
-    Not a dataclass or a collection, so Prefect does not walk a large one.
+    Not a dataclass or a collection, so Prefect does not walk a large one. Without a `__dict__`,
+    which Prefect would copy to its database when a result is a subflow's parameter.
     """
+
+    __slots__ = (
+        "__weakref__",
+        "_data",
+        "_declared_by",
+        "_returns",
+        "_server",
+        "_source",
+        "_text",
+        "_wrapped",
+        "raw",
+        "replayed",
+    )
+    _data: T
+    _text: str
 
     def __init__(
         self,
@@ -33,6 +50,7 @@ class Result(Generic[T]):
         declared_by: tuple[str, str] | None = None,
         wrapped: bool = False,
         replayed: bool = False,
+        server: str = "",
         source: str = "The tool",
     ) -> None:
         self.raw = raw
@@ -42,6 +60,7 @@ class Result(Generic[T]):
         self._returns = returns
         self._declared_by = declared_by  # the catalog module and the tool
         self._wrapped = wrapped
+        self._server = server
         self._source = source
 
     @property
@@ -49,14 +68,25 @@ class Result(Generic[T]):
         """Every part of the answer: text, images, audio and resources."""
         return content_of(self.raw)
 
-    @cached_property
+    @property
     def text(self) -> str:
         """The text parts, joined by line ends."""
-        return text_of(self.raw)
+        if not hasattr(self, "_text"):
+            self._text = text_of(self.raw)
+        return self._text
 
-    @cached_property
+    @property
     def data(self) -> T:
         """The declared or learned type; else structured content, text as JSON, or `None`."""
+        if not hasattr(self, "_data"):
+            self._data = self._typed()
+        return self._data
+
+    def parse(self, model: type[M]) -> M:
+        """The answer's data as a pydantic model, or any other type that pydantic can validate."""
+        return self._build(model, data_of(self.raw), strict=None)
+
+    def _typed(self) -> T:
         returns = self._look_up_type() if self._returns is ... else self._returns
         if returns is None:
             return cast(T, data_of(self.raw))
@@ -64,10 +94,6 @@ class Result(Generic[T]):
         with suppress(UnexpectedResult):
             return cast(T, self._build(returns, data_of(self.raw), strict=True))
         return cast(T, self._build(returns, _with_integers(data_of(self.raw)), strict=True))
-
-    def parse(self, model: type[M]) -> M:
-        """The answer's data as a pydantic model, or any other type that pydantic can validate."""
-        return self._build(model, data_of(self.raw), strict=None)
 
     def _build(self, model: type[M], data: Any, *, strict: bool | None) -> M:
         if self._wrapped and isinstance(data, dict) and "result" in data:
@@ -98,7 +124,7 @@ class Result(Generic[T]):
     def _stored(self) -> Json:
         """Plain JSON, which names the type instead of holding it, and so loads anywhere."""
         return {
-            "raw": self.raw,
+            "raw": echoes.removed(self._server, self.raw),  # Prefect stores it in clear
             "declared_by": self._declared_by if self._returns is not None else None,
             "wrapped": self._wrapped,
             "replayed": self.replayed,

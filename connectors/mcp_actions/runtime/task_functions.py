@@ -10,9 +10,8 @@ from mcp_actions import loop
 from mcp_actions.runtime.batch import Batch
 from mcp_actions.runtime.declaration import Declaration
 from mcp_actions.runtime.enclosing import raise_if_cancelled
-from mcp_actions.runtime.errand import call_once
+from mcp_actions.runtime.errand import Errand
 from mcp_actions.runtime.result import Result
-from mcp_actions.runtime.workspaces import workspace_at
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,8 +20,7 @@ def plain(declaration: Declaration) -> Callable[..., Result[Any]]:
     """An action's `.fn`."""
 
     def call(**arguments: Any) -> Result[Any]:
-        workspace_at(declaration.root)  # in a process pool, this is its first use
-        calling = call_once(declaration, arguments, _task_timeout(declaration))
+        calling = Errand(declaration).call_once(arguments, _task_timeout(declaration))
         return loop.run(calling, check=raise_if_cancelled)
 
     return _posing_as(declaration, call)
@@ -37,7 +35,7 @@ def blocking(declaration: Declaration, fn: Callable[..., Result[Any]]) -> Callab
 
 def awaiting(declaration: Declaration) -> Callable[..., Any]:
     async def call(**arguments: Any) -> Any:
-        calling = call_once(declaration, arguments, _task_timeout(declaration))
+        calling = Errand(declaration).call_once(arguments, _task_timeout(declaration))
         return _for_the_engine(await loop.wait(calling))
 
     return _posing_as(declaration, call)
