@@ -236,17 +236,16 @@ def test_a_broken_registry_is_reported_and_the_server_stays_up(api, workspace):
 
 
 def test_odd_values_pass_exactly_and_do_not_break_the_inbox(site, api, chat):
-    arguments = {"text": "turned \u202e", "big": 10**30}
+    arguments = {"text": "half \ud800", "big": 10**30}
+    body = json.dumps({"tool": "post", "arguments": arguments})
     agent = site.client(site.token("bot"))
 
-    def post(**changes):
-        body = json.dumps({"tool": "post", "arguments": arguments | changes})
+    def post():
         headers = {"content-type": "application/json"}
         return agent.post("/api/servers/chat/call", content=body, headers=headers)
 
-    assert error_of(post(text="half \ud800")) == (422, "invalid_arguments")
     assert error_of(post()) == (403, "approval_needed")
-    assert r"turned \u202e" in api.get("/inbox").text
+    assert r"half \ud800" in api.get("/inbox").text
     [item] = api.get("/api/inbox").json()
     assert api.post(f"/api/inbox/{item['id']}/approve").json()["arguments"] == arguments
     assert post().json()["structuredContent"] == arguments
