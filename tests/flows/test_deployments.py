@@ -9,6 +9,7 @@ import yaml
 
 from tests.support.authorization import sign_in
 from tests.support.prefect_server import api_at
+from tests.support.processes import kill_with_descendants
 from tests.support.runs import attempt, new_run
 from tests.support.scripted import tool, wait_until
 
@@ -77,7 +78,7 @@ def test_two_workers_share_a_sign_in_and_the_schedule_refreshes(
             command = [*PREFECT, "worker", "start", "--pool", "mcp-actions", "--limit", "1"]
             command += [f"--work-queue={queue}" for queue in queues]
             process = workers.enter_context(subprocess.Popen(command, cwd=folder, env=env))
-            workers.callback(process.kill)  # a worker can outlast SIGTERM
+            workers.callback(kill_with_descendants, process)  # a worker can outlast SIGTERM
 
         wait_until(lambda: len(chat.calls()) == 2, 200)
         inbox = workspace.open().inbox

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -35,6 +36,15 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def kill_with_descendants(process):
+    if process.poll() is None:
+        root = psutil.Process(process.pid)
+        root.suspend()  # so that it starts no more
+        for each in [*root.children(recursive=True), root]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Input schemas as model APIs take them: one that they refuse fails an agent's whole turn."""
 
+import json
 from functools import partial
 from typing import Any
 
@@ -49,15 +50,14 @@ def _shape(node: Any, root: Json, followed: set[str], depth: int) -> tuple[Json,
 
 
 def _either(branches: list[tuple[Json, list[str]]]) -> tuple[Json, list[str]]:
-    variants: dict[str, list[Any]] = {}
+    variants: dict[str, dict[str, Any]] = {}
     for properties, _ in branches:
         for name, variant in properties.items():
-            if variant not in variants.setdefault(name, []):
-                variants[name].append(variant)
-    merged = {
-        name: all_[0] if len(all_) == 1 else {"anyOf": all_} for name, all_ in variants.items()
-    }
-    always = [name for name in branches[0][1] if all(name in names for _, names in branches)]
+            variants.setdefault(name, {})[json.dumps(variant, sort_keys=True)] = variant
+    unions = {name: list(distinct.values()) for name, distinct in variants.items()}
+    merged = {name: all_[0] if len(all_) == 1 else {"anyOf": all_} for name, all_ in unions.items()}
+    in_all = set.intersection(*(set(names) for _, names in branches))
+    always = [name for name in branches[0][1] if name in in_all]
     return merged, always
 
 
