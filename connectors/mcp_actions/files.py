@@ -44,7 +44,7 @@ def write_atomically(
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}. It is unchanged.") from error
     finally:
-        if draft.exists():
+        with suppress(OSError):  # renamed, or never made
             draft.unlink()
     # Or a power cut could lose a new key and keep what was encrypted with it.
     with suppress(OSError):  # not every system can

@@ -5,9 +5,10 @@ import re
 import unicodedata
 import warnings
 from pathlib import Path
+from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mcp_actions.codegen.modules import render
@@ -96,9 +97,12 @@ def test_nasty_listings_import_build_their_models_and_run_nothing_f40(workspace)
 
 
 @given(name=TEXT, key=TEXT, text=TEXT)
+@example(name='ends in a quote"', key="", text='"')
+@example(name="", key="\\", text="\\")
 def test_any_text_stays_text(name, key, text):
     properties = {key: {"enum": [text], "description": text}}
-    definition = tool(name, properties, description=f"A {text}")
+    output = object_schema(properties)
+    definition = tool(name, properties, output=output, description=f"A {text}")
 
     module = inert_module(Pinned(Listing.from_json({"tools": [definition]})))
 
@@ -118,6 +122,7 @@ def test_any_text_in_any_part_of_a_listing_runs_nothing_f40(seed, words):
 
 
 @given(st.lists(TEXT, unique=True), st.lists(TEXT, unique=True), st.randoms())
+@example(["a-b", "aB", "a.b", "A b"], ["a_b", "a_b_2"], Random(1))
 def test_names_are_distinct_ignore_order_and_outlast_new_tools_f2(old, new, random):
     def names(tools, earlier):
         return choose_names(listing_of(*({"name": name} for name in tools)), earlier)

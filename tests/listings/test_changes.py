@@ -105,6 +105,41 @@ def test_a_result_may_gain_but_not_lose(new, complaints):
     assert breaking(old, tool("t", output=new)) == complaints
 
 
+ROW = object_schema({"id": INTEGER})
+LONE = object_schema({"result": STRING}, ["result"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        (None, ROW, "the result has a type now, and is no longer a dict"),
+        ({"type": "object"}, LONE, "the result has a type now, and is no longer a dict"),
+        (
+            object_schema({"rows": {}}),
+            object_schema({"rows": array(ROW)}),
+            "result field rows[] has a type now, and is no longer a dict",
+        ),
+        (
+            LONE,
+            object_schema({"result": STRING, "next": STRING}, ["result"]),
+            "the result is no longer a lone `result`, which is unwrapped",
+        ),
+        (
+            object_schema({"result": STRING}),
+            LONE,
+            "the result is now a lone `result`, which is unwrapped",
+        ),
+        (
+            object_schema({"userId": INTEGER}),
+            object_schema({"userId": INTEGER, "user_id": STRING}),
+            "result field user_id is new, and may take the Python name of another",
+        ),
+    ],
+)
+def test_a_gain_that_changes_how_flows_read_the_data_breaks(old, new, complaint):
+    assert breaking(tool("t", output=old), tool("t", output=new)) == [complaint]
+
+
 def test_only_annotations_that_ask_for_more_trust_are_held():
     write, read = tool("t"), tool("t", read_only=True)
 

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -52,6 +53,15 @@ def test_a_learned_type_takes_missing_new_null_and_fractional_fields(workspace, 
     learn(workspace.open(), PERSON, "app", "get", [{}])
 
     assert connect(server).get().data.model_dump(exclude_unset=True) == other
+
+
+def test_a_number_that_json_has_no_word_for_is_learned_as_a_number(workspace, connect, scripted):
+    server = scripted([tool("get", read_only=True, does={"data": {"max": math.inf}})])
+    connect(server)
+
+    learn(workspace.open(), PERSON, "app", "get", [{}])
+
+    assert connect(server).get().data.max == math.inf
 
 
 def test_more_answers_widen_the_type(workspace, scripted):

@@ -16,7 +16,15 @@ from mcp_actions import limits
 from mcp_actions.codegen.naming import type_name
 from mcp_actions.files import Json
 from mcp_actions.listings.records import Tool
-from mcp_actions.listings.schemas import Member, Reader, Together, TooComplex, Variant, kind_of
+from mcp_actions.listings.schemas import (
+    Member,
+    Reader,
+    Together,
+    TooComplex,
+    Variant,
+    is_wrapper,
+    kind_of,
+)
 from mcp_actions.listings.scrubbing import TOO_DEEP
 
 AS_IS = orjson.OPT_PASSTHROUGH_DATACLASS
@@ -134,7 +142,7 @@ class _Reading:
     def returns(self, place: str) -> Returns | None:
         root = self.reader.root
         members = self.reader.parameters()
-        if list(members) != ["result"] or not members["result"].required:
+        if not is_wrapper(members):
             schema = self._schema([[root]], place)
             return Returns(schema) if schema not in ({}, {"type": "object"}) else None
         content = self.reader.annotation(members["result"], "contentSchema")

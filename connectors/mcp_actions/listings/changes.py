@@ -85,8 +85,7 @@ def _no_more_trusted_than(new: Tool | None, old: Tool) -> Tool:
 
 def _tool_changes(old: Tool, new: Tool, seen_by_agents: bool) -> Iterator[Change]:
     findings = compare_arguments(old.input_schema, new.input_schema)
-    if old.output_schema:
-        findings += compare_results(old.output_schema, new.output_schema or {})
+    findings += compare_results(old.output_schema or {}, new.output_schema or {})
     for text, breaking in findings:
         yield Change(new.name, "changed", "breaking" if breaking else "compatible", text)
 

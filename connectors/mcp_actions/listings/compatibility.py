@@ -11,6 +11,7 @@ from mcp_actions.listings.schemas import (
     Together,
     TooComplex,
     Variant,
+    is_wrapper,
     required_keys,
 )
 
@@ -46,7 +47,7 @@ def compare_arguments(old: Json, new: Json) -> list[Finding]:
 
 
 def compare_results(old: Json, new: Json) -> list[Finding]:
-    """Breaking is whatever takes a field away, or allows what the old types do not hold."""
+    """Breaking is whatever takes a field away, changes how it is read, or no old type holds."""
     return _Comparison(old, new, results=True).findings()
 
 
@@ -73,6 +74,8 @@ class _Comparison:
         # must be one that could come before.
         given, takers = (after, before) if self._results else (before, after)
         if any(taker.kind == "any" for taker in takers):
+            for variant in after if self._results else ():
+                yield from self._insides(Variant(variant.kind, []), variant, path)
             return
         self._new.spend(len(given) * len(takers))
         for variant in given:
@@ -106,8 +109,18 @@ class _Comparison:
             yield from self._value(old.elements(), new.elements(), f"{path}[]")
             return
         before, after = self._old.members(old), self._new.members(new)
+        if self._results and after and not before:
+            yield Finding(f"{self._noun(path)} has a type now, and is no longer a dict")
+            return
+        if self._results and not path and is_wrapper(before) != is_wrapper(after):
+            state = "now" if is_wrapper(after) else "no longer"
+            yield Finding(f"the result is {state} a lone `result`, which is unwrapped")
+        spellings = set(map(_letters, before)) if self._results else set()
         for key in {**before, **after}:
             inner = f"{path}.{key[:_LONGEST_KEY]}".lstrip(".")
+            if key not in before and _letters(key) in spellings:  # fields' names are not pinned
+                noun = self._noun(inner)
+                yield Finding(f"{noun} is new, and may take the Python name of another")
             yield from self._member(before.get(key), after.get(key), inner)
         if not before or (not self._results and old.each("additionalProperties")):
             yield from self._value(old.elements(), new.elements(), f"{path}.*".lstrip("."))
@@ -148,6 +161,10 @@ class _Comparison:
         if not path:
             return "the result" if self._results else "the arguments"
         return f"result field {path}" if self._results else f"argument {path}"
+
+
+def _letters(key: str) -> str:
+    return "".join(filter(str.isalnum, key.casefold()))
 
 
 def _takes_kind(taker: Variant, variant: Variant) -> bool:

@@ -13,7 +13,15 @@ from mcp_actions import limits
 from mcp_actions.files import Json
 
 KINDS = ("string", "integer", "number", "boolean", "array", "object", "null")
-_KIND_OF = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+_KIND_OF = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
 _IMPLIED_BY = {
     "properties": "object",
     "additionalProperties": "object",
@@ -239,12 +247,17 @@ class Reader:
         return self._costs[id(schema)]
 
 
+def is_wrapper(members: dict[str, Member]) -> bool:
+    """Whether an answer only holds its value, as `{"result": ...}`. `.data` is then that value."""
+    return list(members) == ["result"] and members["result"].required
+
+
 def required_keys(members: dict[str, Member]) -> set[str]:
     return {key for key, member in members.items() if member.required}
 
 
 def kind_of(value: Any) -> str:
-    return _KIND_OF.get(type(value), "array" if isinstance(value, list) else "object")
+    return next(kind for python, kind in _KIND_OF.items() if isinstance(value, python))
 
 
 def _kinds(parts: list[Json]) -> list[str]:
