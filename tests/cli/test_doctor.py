@@ -22,7 +22,15 @@ def test_a_fresh_machine_is_left_as_it_is(workspace, home):
     assert not home.exists()
 
 
-def test_a_worker_is_told_all_that_it_lacks(workspace):
+def test_looking_for_a_program_is_no_use_of_a_secret(workspace):
+    secrets = workspace.open().secrets
+    secrets.set("program", "/no/such/program")
+    workspace.add("a", {"command": "${secret:program}"})
+    assert_says(complaints(workspace), "problem a: Its program ${secret:program}")
+    assert secrets.list()[0].last_used is None
+
+
+def test_a_worker_is_told_all_that_it_lacks(workspace, home):
     workspace.add("a", {"command": "no-such-program", "cwd": "gone"})
     workspace.add("b", {"command": "sh", "env": {"A": "${UNSET_A}", "B": "${secret:b}", "C": "$C"}})
     workspace.add("c", {"url": "https://c.test/mcp", "oauth": True})
@@ -34,6 +42,7 @@ def test_a_worker_is_told_all_that_it_lacks(workspace):
         *("mcp-actions login c", "MCP_ACTIONS_DATABASE_URL", "mcp-actions sync a", "off: Disabled"),
     ):
         assert expected in done.stdout
+    assert not home.exists()  # with an empty store, a flow run would no longer say what to set
 
 
 def test_a_lost_key_and_an_unreachable_database_are_named(workspace, home):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 
 from mcp_actions.caller import Caller
 from mcp_actions.credentials.masking import mask
@@ -14,11 +14,12 @@ from mcp_actions.operations.doctor_files import check_deployments, check_flow_na
 from mcp_actions.operations.findings import Finding
 from mcp_actions.operations.rule_checks import idle_rules
 from mcp_actions.operations.servers import settings_of
-from mcp_actions.registry import references
 from mcp_actions.registry.base import parse
 from mcp_actions.registry.server import Server
 from mcp_actions.upstream.programs import find_program
 from mcp_actions.workspace import Workspace
+
+_ServerCheck = Callable[[Workspace, Caller, Server], Iterator[Finding]]
 
 _KEY_PLACES = {"environment": "MCP_ACTIONS_KEY", "keyring": "the keyring", "file": "a file"}
 _REPLACE_TOKEN = (
@@ -47,9 +48,10 @@ def examine(ws: Workspace, caller: Caller) -> list[Finding]:
     readable = passes("registry", partial(_registry, ws))
     passes("registry", partial(_tokens_in_text, ws, comments_only=readable))
     if readable:
+        once_pasted = cache(lambda: {secret.name for secret in ws.secrets.list() if secret.pasted})
         for server in ws.registry.servers.values():
             before = len(findings)
-            checks = [_tokens]
+            checks: list[_ServerCheck] = [_tokens, partial(_pasted, once_pasted)]
             if server.enabled:
                 checks += [_references, _program, _sign_in, _drift]
             passed = [passes(server.name, partial(check, ws, caller, server)) for check in checks]
@@ -99,21 +101,25 @@ def _tokens(ws: Workspace, caller: Caller, server: Server) -> Iterator[Finding]:
     settings = settings_of(server)
     for field in pasted.find(settings):
         yield Finding("problem", server.name, f"{field} holds a raw token.", _REPLACE_TOKEN)
-    used: dict[str, str] = {}
     for field, _, text in pasted.texts(settings):
-        used |= {ref.name: field for ref in references.find(text) if ref.source == "secret"}
         if field.startswith(("env.", "headers.")) and re.fullmatch(r"(\w+ )?\$[A-Z_]+", text):
             problem = f"{field} has a $NAME without braces, which is sent as it stands."
             yield Finding("warning", server.name, problem, "Write ${NAME}.")
-    for secret in ws.secrets.list() if used else ():
-        if secret.pasted and secret.name in used:
-            problem = f"{used[secret.name]} still uses a token that was pasted in clear."
-            yield Finding("problem", server.name, problem, pasted.advice(secret.name))
+
+
+def _pasted(
+    once_pasted: Callable[[], set[str]], ws: Workspace, caller: Caller, server: Server
+) -> Iterator[Finding]:
+    found = pasted.references_in(settings_of(server))
+    for name in sorted({reference.name for reference in found if reference.source == "secret"}):
+        if name in once_pasted():
+            problem = f"Its secret {name} is still the token that was pasted in clear."
+            yield Finding("problem", server.name, problem, pasted.advice(name))
 
 
 def _references(ws: Workspace, caller: Caller, server: Server) -> Iterator[Finding]:
-    texts = (text for _, _, text in pasted.texts(settings_of(server)))
-    needed = {str(ref) for text in texts for ref in references.find(text) if ref.fallback is None}
+    found = pasted.references_in(settings_of(server))
+    needed = {str(reference) for reference in found if reference.fallback is None}
     # Each by itself first, since a check of the whole stops at the first that is missing.
     alone = [parse(Server, {"name": server.name, "command": text}) for text in sorted(needed)]
     reasons = [ws.references.check(each, caller) for each in alone]
@@ -124,7 +130,7 @@ def _references(ws: Workspace, caller: Caller, server: Server) -> Iterator[Findi
 def _program(ws: Workspace, caller: Caller, server: Server) -> Iterator[Finding]:
     if not server.command:
         return
-    fill = partial(ws.references.fill_text, caller=caller, server_name=server.name)
+    fill = partial(ws.references.fill_text, caller=caller, server_name=server.name, record=False)
     try:
         command = fill(server.command)
         folder = ws.root / os.path.expanduser(fill(server.cwd or ""))  # noqa: PTH111 - never raises
