@@ -1,7 +1,7 @@
-# From the workspace's root:
-#   prefect work-pool create --type process mcp-actions
-#   prefect deploy --all --prefect-file deployments/prefect.yaml
-#   prefect worker start --pool mcp-actions
+# From the workspace's root, with PREFECT_API_URL set:
+#   uv run prefect work-pool create --type process mcp-actions
+#   uv run prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
+#   uv run prefect worker start --pool mcp-actions
 #
 # With no `pull` step, workers run the flows from this folder. Keep credentials out of
 # `job_variables` and `parameters`: Prefect stores both in clear.

@@ -23,6 +23,7 @@ mcp-actions [--workspace DIR] COMMAND [ARGS]
 
 The workspace is `--workspace DIR`, else `MCP_ACTIONS_WORKSPACE`, else the nearest folder upward
 with `connectors/registry.toml`, else your default. `gateway` and `launch` skip the upward search.
+Tab completion does not work after `--workspace`; set the variable instead.
 
 Data goes to stdout, progress and errors to stderr. The exit status is 0, 1 for a failure or a
 failed `--check`, and 2 for wrong usage.
@@ -99,12 +100,11 @@ def _default(field: FieldInfo) -> str:
 
 def pages() -> dict[Path, str]:
     texts = {"cli.md": cli_page(), "registry.md": registry_page()}
-    return {
-        Path(__file__).with_name(
-            name
-        ): f"{HEADER}\n\n{re.sub(' +$', '', text, flags=re.M).strip()}\n"
-        for name, text in texts.items()
-    }
+    return {Path(__file__).with_name(name): _finished(text) for name, text in texts.items()}
+
+
+def _finished(text: str) -> str:
+    return f"{HEADER}\n\n{re.sub(' +$', '', text, flags=re.M).strip()}\n"
 
 
 if __name__ == "__main__":

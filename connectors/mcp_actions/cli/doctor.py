@@ -16,7 +16,7 @@ def doctor(*, as_json: AsJson = False) -> int:
     start-up. The exit status is 1 for a problem, and 0 for warnings alone.
 
     ```
-    mcp-actions doctor && prefect worker start --pool mcp-actions
+    mcp-actions doctor && uv run prefect worker start --pool mcp-actions
     ```
     """
     from mcp_actions.operations.doctor import examine
