@@ -125,7 +125,8 @@ def test_any_text_in_any_part_of_a_listing_runs_nothing_f40(seed, words):
 @example(["a-b", "aB", "a.b", "A b"], ["a_b", "a_b_2"], Random(1))
 def test_names_are_distinct_ignore_order_and_outlast_new_tools_f2(old, new, random):
     def names(tools, earlier):
-        return choose_names(listing_of(*({"name": name} for name in tools)), earlier)
+        unsorted = Listing.from_json({"tools": [{"name": name} for name in tools]})
+        return choose_names(unsorted, earlier)
 
     first = names(old, {})
     second = names([*new, *old], first)
