@@ -157,3 +157,11 @@ def test_database_can_be_shared_with_another_user_of_alembic(home, postgres_url)
     with psycopg.connect(postgres_url) as other:
         other.execute("CREATE TABLE alembic_version AS SELECT 'f00d' AS version_num")
     assert Store(home, postgres_url).identity() == Store(home, postgres_url).identity()
+
+
+def test_only_a_transaction_that_asks_for_it_skips_the_wait_for_the_disk(workspace):
+    store, levels = workspace.open().store, []
+    for options in ({}, {"synced": False}, {}):
+        with store.transaction(**options) as connection:
+            levels.append(connection.exec_driver_sql("PRAGMA synchronous").scalar())
+    assert levels == [2, 1, 2]

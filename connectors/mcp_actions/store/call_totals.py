@@ -16,6 +16,7 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    bindparam,
     delete,
     func,
     select,
@@ -47,6 +48,12 @@ totals = Table(
     Column("seconds", Double, nullable=False),
     *(Column(name, BigInteger, nullable=False) for name in _BUCKETS),
 )
+_OLD = select(*totals.primary_key).where(
+    totals.c.per.in_(["server", "tool"]),
+    totals.c.step == bindparam("step"),
+    totals.c.start < bindparam("before"),
+)
+_ANY_OLD = _OLD.limit(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,13 +156,10 @@ def all_time(connection: Connection) -> list[Total]:
 
 
 def _prune(connection: Connection, step: int, before: int) -> None:
-    key = [totals.c[name] for name in _KEY]
-    old = select(*key).where(
-        totals.c.per.in_(["server", "tool"]), totals.c.step == step, totals.c.start < before
-    )
-    if connection.execute(old.limit(1)).first():
-        unlocked = old.with_for_update(skip_locked=True)
-        connection.execute(delete(totals).where(tuple_(*key).in_(unlocked)))
+    window = {"step": step, "before": before}
+    if connection.execute(_ANY_OLD, window).first():
+        unlocked = _OLD.with_for_update(skip_locked=True)
+        connection.execute(delete(totals).where(tuple_(*totals.primary_key).in_(unlocked)), window)
 
 
 def _zeros() -> list[float]:

@@ -65,9 +65,12 @@ class Store:
 
         return identity(self)
 
-    def transaction(self) -> AbstractContextManager[Connection]:
-        """Changes that are on disk when the block ends, or not made at all. Do not nest it."""
-        return self._connect(writing=True)
+    def transaction(self, *, synced: bool = True) -> AbstractContextManager[Connection]:
+        """Changes that are on disk when the block ends, or not made at all. Do not nest it.
+
+        Unless `synced`, SQLite does not wait for the disk, and a power cut may undo them whole.
+        """
+        return self._connect(writing=True, synced=synced)
 
     def read(self) -> AbstractContextManager[Connection]:
         """A connection for queries. It never waits for a writer."""
@@ -110,8 +113,8 @@ class Store:
             self._database.engine.dispose()
 
     @contextmanager
-    def _connect(self, *, writing: bool) -> Iterator[Connection]:
-        with _forks.held_off(), self._open().connect(writing=writing) as connection:
+    def _connect(self, *, writing: bool, synced: bool = True) -> Iterator[Connection]:
+        with _forks.held_off(), self._open().connect(writing=writing, synced=synced) as connection:
             yield connection
 
     def _open(self) -> Database:

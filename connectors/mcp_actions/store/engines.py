@@ -76,9 +76,10 @@ class Database:
             raise StoreUnavailable(str(error)) from None
 
     @contextmanager
-    def connect(self, *, writing: bool) -> Iterator[Connection]:
+    def connect(self, *, writing: bool, synced: bool = True) -> Iterator[Connection]:
         with self._reporting(), self.engine.connect() as connection:
             if writing and self.is_sqlite:
+                connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 # A transaction that starts as a reader fails, without waiting, when it writes.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -107,7 +108,6 @@ def _sqlite(file: Path) -> Engine:
         connection = sqlite3.connect(
             file, timeout=_WRITER_WAIT, isolation_level=None, check_same_thread=False
         )
-        connection.execute("PRAGMA synchronous = FULL")  # the journal must outlive a power cut
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
         return connection
