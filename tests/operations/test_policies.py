@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from mcp_actions.caller import PERSON, Caller
-from mcp_actions.errors import Blocked, InvalidSettings, NameInUse, NotFound
+from mcp_actions.errors import Blocked, InvalidSettings, NameInUse, NotFound, StoreUnavailable
 from mcp_actions.listings.records import Listing, Tool
 from mcp_actions.operations import exposure, modes, personas, policies, projects
 from mcp_actions.operations.rule_checks import idle_rules
@@ -96,6 +96,16 @@ def test_an_agent_sees_pinned_words_new_tools_as_ask_and_no_tool_that_is_gone(ws
     assert slack.listing.tools["search"].description == "The search tool."
     assert slack.listing.instructions == "Be brief."
     assert exposure.explain(ws, AGENT, "slack", "post").reason == "slack no longer lists it"
+
+
+def test_a_pinned_server_can_be_offered_without_the_database(workspace, ws, monkeypatch, tmp_path):
+    (broken := tmp_path / "broken.db").write_text("not a database" * 100)
+    monkeypatch.setenv("MCP_ACTIONS_DATABASE_URL", f"sqlite:///{broken}")
+    cut_off = workspace.open()
+
+    with pytest.raises(StoreUnavailable):
+        exposure.expose(cut_off, AGENT, "slack")
+    assert len(exposure.expose(cut_off, AGENT, "slack", as_pinned=True).offered) == 3
 
 
 def test_a_withheld_server_has_its_reason(workspace, ws):

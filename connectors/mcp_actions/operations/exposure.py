@@ -54,9 +54,13 @@ def expose_all(ws: Workspace, caller: Caller) -> list[Exposure]:
     return [_expose(ws, registry, caller, name) for name in names]
 
 
-def expose(ws: Workspace, caller: Caller, name: str) -> Exposure:
-    """One server. The built-in one's tools come as bare names, which the gateway describes."""
-    return _expose(ws, ws.registry, caller, name)
+def expose(ws: Workspace, caller: Caller, name: str, *, as_pinned: bool = False) -> Exposure:
+    """One server. The built-in one's tools come as bare names, which the gateway describes.
+
+    `as_pinned` does without the seen listing, and so without the database, unless the server
+    keeps a secret or a sign-in there.
+    """
+    return _expose(ws, ws.registry, caller, name, as_pinned)
 
 
 def explain(ws: Workspace, caller: Caller, server: str, tool: str) -> Explanation:
@@ -98,12 +102,15 @@ def current_listing(ws: Workspace, server: Server) -> Listing | None:
     )
 
 
-def _expose(ws: Workspace, registry: Registry, caller: Caller, name: str) -> Exposure:
+def _expose(
+    ws: Workspace, registry: Registry, caller: Caller, name: str, as_pinned: bool = False
+) -> Exposure:
     withheld = policy.withheld(registry, caller, name)
     if name == BUILT_IN:
         known: Listing | None = Listing({tool: Tool({"name": tool}) for tool in built_in.NAMES})
     else:
-        known = current_listing(ws, registry.server(name))
+        reviewed = ws.listings.pinned(name) if as_pinned else None
+        known = reviewed.listing if reviewed else current_listing(ws, registry.server(name))
         if caller.kind == "agent":
             withheld = withheld or _unusable(ws, caller, registry.server(name))
     listing, pinned = known or Listing(), pinned_tools(ws, name)
