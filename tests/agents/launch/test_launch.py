@@ -35,6 +35,7 @@ def test_claude_sees_each_server_under_its_own_name(workspace, slack, scripted, 
     assert seen["args"][2:] == ["--allowedTools=mcp__slack__*,mcp__git__*", "fix it", "--help"]
     assert slack.calls() == [{"name": "search", "arguments": {}}]
     assert "For workflows only: billing." in seen["stderr"]
+    assert "waits in `mcp-actions inbox`" in seen["stderr"]
 
     entries = seen["servers"].values()
     assert len({httpx.URL(entry["url"]).port for entry in entries}) == 1

@@ -56,6 +56,8 @@ class Launch:
                     yield f"{each.server} is withheld: {each.withheld}."
             if unshared:
                 yield f"For workflows only: {', '.join(unshared)}."
+            if any(d.rule == "ask" for each in self.exposures for d in each.decisions.values()):
+                yield "Where it cannot ask you, a tool set to Ask waits in `mcp-actions inbox`."
         if self.left_out:
             yield f"Kept out of its environment (see --keep-env): {', '.join(self.left_out)}."
 
