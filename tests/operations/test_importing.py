@@ -227,7 +227,7 @@ def test_vscode_inputs_never_point_at_a_secret_that_exists(ws, tmp_path):
       "inputs": [{"id": "key", "password": true, "default": "x"}, {"id": "zone", "default": "eu"}],
       "servers": {
         "crm": {"url": "https://crm.example/${input:zone}", "headers": {"X-Key": "${input:key}"}},
-        "app": {"command": "./run", "args": ["${workspaceFolder}"], "env": {"N": 1, "NO": null}},
+        "app": {"command": "./run", "args": ["${workspaceFolder}"], "env":{"N": 1.0, "NO": null}},
       }, // the end
     }""")
 

@@ -98,6 +98,9 @@ def test_a_newer_format_is_refused(registry):
     registry.path.write_text("format = 2\nnews = true\n")
     with pytest.raises(InvalidSettings, match="Upgrade"):
         registry.current()
+    registry.path.write_text('format = "1"\n')
+    with pytest.raises(InvalidSettings, match="format must be a valid integer"):
+        registry.current()
 
 
 def test_an_invalid_edit_changes_nothing(registry):

@@ -86,7 +86,8 @@ def _serve() -> None:
     """Read a question with its caps, a schema and arguments, a line each. Answer in one line."""
     read = sys.stdin.buffer.readline
     while heading := read():
-        print(json.dumps(_answer(*json.loads(heading), read(), read())), flush=True)
+        question, seconds, memory = json.loads(heading)
+        print(json.dumps(_answer(question, seconds, memory, read(), read())), flush=True)
 
 
 def _answer(question: str, seconds: float, memory: int, schema: bytes, text: bytes) -> str | None:
@@ -95,7 +96,7 @@ def _answer(question: str, seconds: float, memory: int, schema: bytes, text: byt
     arguments = json.loads(text)
     _cap(seconds, memory)
     validator = _validator(schema)
-    complaint = validator and _QUESTIONS[question](validator, arguments)
+    complaint = _QUESTIONS[question](validator, arguments) if validator else None
     _cap(0, memory)
     return complaint
 

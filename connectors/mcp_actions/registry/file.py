@@ -39,7 +39,8 @@ class RegistryFile:
     def edit(self, change: Callable[[Document], object]) -> Registry:
         """Apply `change` under a lock, and save the result if it is valid.
 
-        Editors take no lock, so `change` runs again if one saved meanwhile.
+        Editors take no lock, so `change` runs again if one saved meanwhile. Only a save between
+        the last look and the rename goes unseen: no system renames on a condition.
         """
         from mcp_actions.registry.layout import edited
 
@@ -86,7 +87,7 @@ class RegistryFile:
 
     def _parse(self, data: bytes) -> Registry:
         settings = self._settings(data)
-        if settings.get("format", FORMAT) != FORMAT:
+        if isinstance(settings.get("format"), int) and settings["format"] != FORMAT:
             raise InvalidSettings(
                 f"{self.path.name} has format {settings['format']}, and this release reads format "
                 f"{FORMAT}. Upgrade mcp-actions."

@@ -88,7 +88,9 @@ class Retention(Record):
 
 
 class Registry(Record):
-    format: int = Field(default=FORMAT, description="The version of this file's layout.")
+    format: int = Field(
+        default=FORMAT, strict=True, description="The version of this file's layout."
+    )
     servers: dict[str, Server] = Field(default={}, description="By name.")
     personas: dict[Label, Persona] = Field(default={}, description="By name.")
     projects: dict[Label, Project] = Field(default={}, description="By name.")

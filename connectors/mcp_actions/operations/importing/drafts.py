@@ -135,6 +135,8 @@ class Draft:
 def as_text(value: Any, key: str) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # JSON has one kind of number
     if isinstance(value, int | float):
         return json.dumps(value)
     raise InvalidSettings(f"{key} must hold text.")
