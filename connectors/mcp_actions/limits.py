@@ -18,7 +18,11 @@ SCHEMA_DEPTH = 64
 """Levels of nesting in one tool's schema."""
 
 SCHEMA_STEPS = 200_000
-"""Subschemas visited, through references and unions, to type or compare one schema."""
+"""Subschemas visited, through references and unions, to type or compare one schema.
+
+Each 100 characters of a subschema's texts and values count as one, as does each pair of compared
+union members.
+"""
 
 TYPES_PER_SCHEMA = 500
 UNION_MEMBERS = 100
