@@ -11,6 +11,12 @@ MESSAGE_BYTES = 128 * MIB
 MESSAGE_DEPTH = 400
 """Levels of nesting in one message. Python cannot write or walk much more."""
 
+SERVER_REQUESTS = 1_000
+"""Pings and questions of one server that wait for our answer."""
+
+UNSENT_NOTIFICATIONS = 10_000
+"""Progress and log messages of one call that wait for an agent to read them."""
+
 SETTINGS_FILE_BYTES = 16 * MIB
 """The registry, or a file given to `import`."""
 

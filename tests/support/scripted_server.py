@@ -131,7 +131,8 @@ class Scripted:
         if self.script.get("record", True):
             self.record(message=message, **details)
         if "method" not in message:
-            self.questions.pop(message["id"]).put(message.get("result", message))
+            if asker := self.questions.pop(message["id"], None):
+                asker.put(message.get("result", message))
         elif "id" in message:
             return lambda: self.respond(message, link, details.get("session"))
         elif message["method"] == "notifications/cancelled":

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_actions import limits
-from mcp_actions.upstream.events import EventParser
+from mcp_actions import limits, loop
+from mcp_actions.upstream.events import read_events
 from mcp_actions.upstream.exchange import LinkFailure
 
 FIELDS = st.sampled_from(["data:", "data: ", "data", "event: ", "id: ", "retry: ", ":", "odd:"])
@@ -13,8 +13,14 @@ STREAMS = st.lists(st.builds("{}{}".format, LINES, st.sampled_from(["\n", "\r\n"
 
 
 def parsed(chunks):
-    parser = EventParser()
-    return [event for chunk in chunks for event in parser.feed(chunk)]
+    async def arriving():
+        for chunk in chunks:
+            yield chunk
+
+    async def read():
+        return [event async for event in read_events(arriving())]
+
+    return loop.run(read())
 
 
 @given(STREAMS, st.integers(1, 9))
@@ -23,7 +29,8 @@ def test_messages_are_those_of_another_parser_however_the_stream_is_cut(lines, s
     response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=stream)
     response.request = httpx2.Request("GET", "http://127.0.0.1/")
     ours = parsed(stream[start : start + size] for start in range(0, len(stream), size))
-    assert [(event.kind.decode(), event.data.decode()) for event in ours if event.data] == [
+    messages = [(event.kind.decode(), event.data[:-1].decode()) for event in ours]
+    assert [(kind, data) for kind, data in messages if data] == [
         (event.event, event.data) for event in httpx2.EventSource(response) if event.data
     ]
 

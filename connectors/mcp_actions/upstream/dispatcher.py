@@ -6,6 +6,7 @@ SDK. This leans on its private names, hence the narrow range of versions in pypr
 """
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -29,9 +30,11 @@ class _Slot(asyncio.Future[_Outcome]):
 
 
 class Dispatcher(JSONRPCDispatcher[Any]):
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, *, most_requests: float = math.inf) -> None:
+        """While `most_requests` of the other side wait for their answers, more are ignored."""
         super().__init__(link, link, inline_methods=frozenset({"initialize"}))
         self._handlers: set[asyncio.Task[None]] = set()
+        self._room = most_requests
 
     async def serve(self, on_request: OnRequest, on_notification: OnNotifyIntercept) -> None:
         """Until the link ends. `on_notification` hears each one in order, and returns True."""
@@ -75,6 +78,17 @@ class Dispatcher(JSONRPCDispatcher[Any]):
         if isinstance(outcome, _Failure):
             raise outcome.error_type.from_error_data(outcome.error)
         return outcome
+
+    async def _dispatch_request(self, *args: Any, **kwargs: Any) -> None:
+        if self._room > 0:
+            self._room -= 1
+            await super()._dispatch_request(*args, **kwargs)
+
+    async def _handle_request(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            await super()._handle_request(*args, **kwargs)
+        finally:
+            self._room += 1
 
     def _spawn(self, fn: Callable[..., Any], *args: object, sender_ctx: object) -> None:
         handler = asyncio.create_task(fn(*args))

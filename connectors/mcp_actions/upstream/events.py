@@ -3,11 +3,13 @@
 aiohttp has no parser for them. That of httpx2 works on text, and doubles the cost of an answer.
 """
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass, field
 
 from mcp_actions import limits
 from mcp_actions.upstream.exchange import TOO_LARGE, LinkFailure
+from mcp_actions.upstream.lines import LINES_AT_ONCE
 
 
 @dataclass(slots=True)
@@ -16,51 +18,57 @@ class Event:
     id: str = ""
     retry: int | None = None
     """Milliseconds."""
-    lines: list[bytes] = field(default_factory=list)
+    data: bytearray = field(default_factory=bytearray)
+    """With a line end after each of its lines."""
 
-    @property
-    def data(self) -> bytes:
-        return b"\n".join(self.lines)
-
-
-class EventParser:
-    def __init__(self) -> None:
-        self._event = Event()
-        self._size = 0
-        self._line: list[bytes] = []
-        self._after_return = False
-
-    def feed(self, chunk: bytes) -> Iterator[Event]:
-        """The events that `chunk` completes. Raises LinkFailure for one past the size limit."""
-        if self._after_return:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_return = chunk.endswith(b"\r")
-        if b"\r" in chunk:
-            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        *ends, rest = chunk.split(b"\n") if b"\n" in chunk else [chunk]  # a search is far quicker
-        for end in ends:
-            line, self._line = b"".join([*self._line, end]), []
-            if line.startswith(b":"):  # a comment, which keeps an idle stream open for days
-                self._size -= len(line) - len(end)
-            elif line:
-                self._size += len(end)
-                self._read(line)
-            elif self._size:
-                yield self._event
-                self._event, self._size = Event(), 0
-        self._line.append(rest)
-        self._size += len(rest)
-        if self._size > limits.MESSAGE_BYTES:
-            raise LinkFailure(TOO_LARGE, retryable=False)
-
-    def _read(self, line: bytes) -> None:
+    def read(self, line: bytes) -> None:
         name, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
         if name == b"data":
-            self._event.lines.append(value)
+            self.data += value
+            self.data += b"\n"
         elif name == b"event":
-            self._event.kind = value or b"message"
+            self.kind = value or b"message"
         elif name == b"id":
-            self._event.id = value.decode(errors="replace")
+            self.id = value.decode(errors="replace")
         elif name == b"retry" and value.isdigit() and len(value) < 20:
-            self._event.retry = int(value)
+            self.retry = int(value)
+
+
+async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
+    """Raises LinkFailure for an event past the size limit."""
+    event, size, lines = Event(), 0, 0
+    begun: list[bytes] = []
+    after_return = False
+    async for chunk in chunks:
+        if after_return:
+            chunk = chunk.removeprefix(b"\n")
+        after_return = chunk.endswith(b"\r")
+        *ends, rest = _split(chunk)
+        for end in ends:
+            line, begun = b"".join([*begun, end]), []
+            size = _within_limit(size + len(end))
+            if line.startswith(b":"):  # a comment, which keeps an idle stream open for days
+                size -= len(line)
+            elif line:
+                event.read(line)
+            elif size:
+                yield event
+                event, size = Event(), 0
+            if (lines := lines + 1) % LINES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        begun.append(rest)
+        size = _within_limit(size + len(rest))
+
+
+def _within_limit(size: int) -> int:
+    if size > limits.MESSAGE_BYTES:
+        raise LinkFailure(TOO_LARGE, retryable=False)
+    return size
+
+
+def _split(chunk: bytes) -> list[bytes]:
+    """Searches first, which is many times as quick as `splitlines` on part of a long line."""
+    if b"\r" in chunk:
+        chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return chunk.split(b"\n") if b"\n" in chunk else [chunk]

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http.client import responses
@@ -17,7 +17,7 @@ from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
 from mcp_actions.upstream.client import CONNECT_WAIT, Client, redirect_target
-from mcp_actions.upstream.events import Event, EventParser
+from mcp_actions.upstream.events import Event, read_events
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure
 from mcp_actions.upstream.link import Link, to_messages
 
@@ -27,6 +27,7 @@ EVENT_STREAM = "text/event-stream"
 
 RETRY_AFTER = 1.0  # for a 429 that names no time
 PARTING_WAIT = 2.0  # for cancellations and the end of the session to reach the server
+SOCKETS_ASIDE = 32  # for cancellations, and for answers to the server's requests
 EXCERPT_BYTES = 64 * 1024
 
 
@@ -48,11 +49,8 @@ async def read_body(response: ClientResponse) -> bytes:
     return b"".join(chunks)
 
 
-async def events(response: ClientResponse) -> AsyncIterator[Event]:
-    parser = EventParser()
-    while chunk := await response.content.readany():
-        for event in parser.feed(chunk):
-            yield event
+def events(response: ClientResponse) -> AsyncIterator[Event]:
+    return read_events(response.content.iter_any())
 
 
 def messages_in(event: Event) -> list[JSONRPCMessage]:
@@ -103,6 +101,7 @@ class HttpLink(Link):
         self._client = client
         self._tasks: set[asyncio.Task[None]] = set()
         self._notices: set[asyncio.Task[None]] = set()
+        self._sockets_aside = asyncio.Semaphore(SOCKETS_ASIDE)
 
     async def close(self) -> None:
         self.alive = False
@@ -146,9 +145,18 @@ class HttpLink(Link):
         task.add_done_callback(self._forget)
         return task
 
-    def _send_notice(self, post: Coroutine[Any, Any, None]) -> None:
-        """Nobody waits for a cancellation to arrive, least of all the caller who gave up."""
-        self._notices.add(self._spawn(asyncio.wait_for(post, CONNECT_WAIT)))
+    async def _send_aside(
+        self, message: JSONRPCMessage, post: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Nobody hears of a failure. Nor waits, for a cancellation: its caller has given up."""
+
+        async def send() -> None:
+            async with asyncio.timeout(CONNECT_WAIT), self._sockets_aside:
+                await post()
+
+        self._notices.add(task := self._spawn(send()))
+        if not isinstance(message, JSONRPCNotification):
+            await asyncio.wait([task])
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -15,6 +15,7 @@ from itertools import islice
 from mcp_actions import limits
 
 CHUNK = 64 * 1024  # all that a new pipe holds
+LINES_AT_ONCE = 100  # then the loop gets a turn, so that a flood holds up no other call
 _WIDE = limits.MIB  # the most that Linux lets one hold
 _PARTS_AT_ONCE = 512  # within every system's limit for `writev`
 
@@ -51,11 +52,25 @@ class LineReader:
             chunk = b""
         if len(chunk) == CHUNK:
             _widen(self._fd)
-        view, start = memoryview(chunk), 0
-        while (end := chunk.find(b"\n", start)) >= 0:
+        self._take(chunk, 0)
+
+    def _resume(self, chunk: bytes, start: int) -> None:
+        if self._fd >= 0:
+            self._loop.add_reader(self._fd, self._read)
+            self._take(chunk, start)
+
+    def _take(self, chunk: bytes, start: int) -> None:
+        view = memoryview(chunk)
+        for _ in range(LINES_AT_ONCE):
+            if (end := chunk.find(b"\n", start)) < 0:
+                break
             self._line += view[start:end]
             self._emit()
             start = end + 1
+        else:
+            self._loop.remove_reader(self._fd)
+            self._loop.call_soon(self._resume, chunk, start)
+            return
         self._line += view[start:]
         self.overflowed = len(self._line) > limits.MESSAGE_BYTES
         if not chunk:

@@ -19,6 +19,7 @@ from mcp.types import (
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from mcp_actions import limits
 from mcp_actions.files import Json
 from mcp_actions.upstream import questions
 from mcp_actions.upstream.dispatcher import Dispatcher
@@ -62,7 +63,7 @@ class Session:
         self._answers = answers
         self._on_notification = on_notification
         self._exchanges: dict[Exchange, None] = {}
-        self._dispatcher = Dispatcher(link)
+        self._dispatcher = Dispatcher(link, most_requests=limits.SERVER_REQUESTS)
         self.handshake = Handshake(self._dispatcher, ANSWERING if answers else {})
         self.running = asyncio.create_task(self._dispatcher.serve(self._answer, self._hear))
 

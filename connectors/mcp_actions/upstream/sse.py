@@ -22,7 +22,7 @@ class SseLink(http.HttpLink):
         body = to_bytes(item.message)
         if not self._is_awaited(item.message):
             if self.alive:
-                self._send_notice(self._post(body, None))
+                await self._send_aside(item.message, lambda: self._post(body, None))
         elif self.alive:
             await self._carry(self._post(body, CURRENT.get()), self._loop.create_future())
         else:
@@ -56,7 +56,7 @@ class SseLink(http.HttpLink):
             self._end()
 
 
-def _endpoint(stream: URL, named: bytes) -> URL:
+def _endpoint(stream: URL, named: bytearray) -> URL:
     url = stream.join(address(named.decode().strip()))
     if origin(url) != origin(stream):
         raise LinkFailure(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcp.shared.message import SessionMessage
-from mcp.types import JSONRPCRequest
+from mcp.types import JSONRPCError, JSONRPCRequest, JSONRPCResponse
 
 from mcp_actions.registry.server import Server
 from mcp_actions.upstream.exchange import CURRENT, TOO_LARGE, Exchange
@@ -36,6 +36,8 @@ class StdioLink(Link):
         if isinstance(item.message, JSONRPCRequest) and (exchange := CURRENT.get()):
             exchange.may_have_run = True
             exchange.last_byte = self._writer.position - 1
+        elif isinstance(item.message, JSONRPCResponse | JSONRPCError):
+            await self._writer.drain()  # until then, it counts as a request that waits for us
 
     def review(self, exchange: Exchange) -> None:
         if exchange.last_byte > self._consumed:

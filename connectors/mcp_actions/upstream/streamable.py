@@ -69,7 +69,7 @@ class StreamableLink(http.HttpLink):
         elif self._is_awaited(message):
             await self._tell(to_bytes(message), headers)
         else:
-            self._send_notice(self._tell(to_bytes(message), headers))
+            await self._send_aside(message, lambda: self._tell(to_bytes(message), headers))
 
     async def settle(self, version: str, *, expect_questions: bool) -> None:
         await super().settle(version, expect_questions=expect_questions)

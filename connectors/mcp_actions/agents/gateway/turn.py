@@ -10,6 +10,7 @@ from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp.types import METHOD_NOT_FOUND, LoggingLevel
 
+from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import RequestRefused
 from mcp_actions.files import Json
@@ -35,7 +36,7 @@ class Turn:
         self.capabilities = capabilities
         self.log_level = log_level
         self.progress_token = progress_token_from_params(params)
-        self._unsent: deque[tuple[str, Json]] = deque()
+        self._unsent: deque[tuple[str, Json]] = deque(maxlen=limits.UNSENT_NOTIFICATIONS)
         self._sender: asyncio.Task[None] | None = None
 
     @property
