@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp_actions import limits
 from mcp_actions.files import Json
+from mcp_actions.listings import pointers
 
 _HEAVIEST = 50_000
 """Up to this weight, compiling a schema is quick too."""
@@ -86,12 +87,8 @@ def _referred_to(part: Json, root: Json) -> list[Any]:
     reference = part.get("$ref")
     if not isinstance(reference, str):
         return []
-    if not _POINTER.fullmatch(reference):
+    # Without escapes, so that the validator cannot read it in another way.
+    steps = _POINTER.fullmatch(reference) and pointers.steps_of(reference)
+    if not steps or (target := pointers.walk(root, steps)) is None:
         raise _Unbounded
-    target: Any = root
-    try:
-        for step in reference.split("/")[1:]:
-            target = target[int(step)] if isinstance(target, list) else target[step]
-    except (LookupError, TypeError, ValueError):
-        raise _Unbounded from None
     return [target]

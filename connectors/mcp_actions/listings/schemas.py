@@ -7,10 +7,10 @@ the comparison of listings. Nothing is fetched, and what makes no sense reads as
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
 from mcp_actions import limits
 from mcp_actions.files import Json
+from mcp_actions.listings import pointers
 
 KINDS = ("string", "integer", "number", "boolean", "array", "object", "null")
 _KIND_OF = {
@@ -219,18 +219,11 @@ class Reader:
     def _follow(self, reference: Any) -> Any:
         base = self.root.get("$id")
         text = str(reference).removeprefix(base if isinstance(base, str) else "")
-        if text not in ("", "#") and not text.startswith("#/"):
+        if (steps := pointers.steps_of(text)) is None:
             shown = str(reference)[:200]
             self.problems[f"{shown!r} is no pointer into it, and is not fetched"] = None
             return True
-        target: Any = self.root
-        steps = [
-            step.replace("~1", "/").replace("~0", "~") for step in unquote(text).split("/")[1:]
-        ]
-        try:
-            for step in steps:
-                target = target[int(step)] if isinstance(target, list) else target[step]
-        except (LookupError, TypeError, ValueError):
+        if (target := pointers.walk(self.root, steps)) is None:
             self.problems[f"{text[:200]!r} points at nothing"] = None
             return True
         if len(steps) > 1 and steps[-2] in ("$defs", "definitions", "schemas"):

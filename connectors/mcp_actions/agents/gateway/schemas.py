@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_actions import limits
 from mcp_actions.files import Json
+from mcp_actions.listings import pointers
 
 _CHOICES = ("anyOf", "oneOf")
 _NOT_AT_ROOT = frozenset({*_CHOICES, "allOf", "$ref", "not", "enum", "const"})
@@ -38,7 +39,8 @@ def _shape(node: Any, root: Json, followed: set[str], depth: int) -> tuple[Json,
     parts = [shape(part) for part in _items(node, "allOf")]
     if isinstance(reference := node.get("$ref"), str) and reference not in followed:
         followed.add(reference)  # once each, which ends cycles and bounds the work
-        parts.append(shape(_resolve(reference, root)))
+        if steps := pointers.steps_of(reference):
+            parts.append(shape(pointers.walk(root, steps)))
     for keyword in _CHOICES:
         if branches := [shape(branch) for branch in _items(node, keyword)]:
             parts.append(_either(branches))
@@ -59,16 +61,6 @@ def _either(branches: list[tuple[Json, list[str]]]) -> tuple[Json, list[str]]:
     in_all = set.intersection(*(set(names) for _, names in branches))
     always = [name for name in branches[0][1] if name in in_all]
     return merged, always
-
-
-def _resolve(reference: str, root: Json) -> Any:
-    if not reference.startswith("#/"):
-        return None
-    node: Any = root
-    for step in reference[2:].split("/"):
-        key = step.replace("~1", "/").replace("~0", "~")
-        node = node.get(key) if isinstance(node, dict) else None
-    return node
 
 
 def _items(node: Json, keyword: str) -> list[Any]:
