@@ -1,6 +1,6 @@
 """The mode of the workspace, a context or a project."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -71,15 +71,27 @@ def set_mode(
         require_matches(ws, [p for p in wanted.allowed if p not in before.allowed], "allowed")
         require_matches(ws, [p for p in wanted.denied if p not in before.denied], "denied")
 
+    ws.registry_file.edit(lambda document: _put(document, place, wanted))
+    return get_mode(ws, caller, context=context, project=project)
+
+
+def set_modes(ws: Workspace, caller: Caller, wanted: Mapping[Context | None, Policy]) -> None:
+    """Replace the policies of contexts, and the global one under `None`, all in one edit."""
+    caller.require_admin()
+
     def change(document: Document) -> None:
-        if wanted.mode is None and (context or project):
-            put(document, place, None)
-            return
-        for key in Policy.model_fields:  # one by one: [policy] also holds the contexts
-            put(document, [*place, key], getattr(wanted, key) or None)
+        for context, policy in wanted.items():
+            _put(document, _place(ws.registry, context, None), policy)
 
     ws.registry_file.edit(change)
-    return get_mode(ws, caller, context=context, project=project)
+
+
+def _put(document: Document, place: list[str], policy: Policy) -> None:
+    if policy.mode is None and place != ["policy"]:
+        put(document, place, None)
+        return
+    for key in Policy.model_fields:  # one by one: [policy] also holds the contexts
+        put(document, [*place, key], getattr(policy, key) or None)
 
 
 def _place(registry: Registry, context: Context | None, project: str | None) -> list[str]:

@@ -60,8 +60,11 @@ def read_tool_policies(ws: Ws, caller: Who) -> ToolPolicies:
 @router.put("/config/tool-policies")
 def update_tool_policies(ws: Ws, caller: Who, given: ToolPolicies) -> ToolPolicies:
     """Replace each given policy whole; null unsets one. The others stay."""
-    for name in sorted(given.model_fields_set):
-        _set(ws, caller, getattr(given, name), context=None if name == "everywhere" else name)
+    wanted: dict[Any, Policy] = {
+        None if name == "everywhere" else name: getattr(given, name) or Policy()
+        for name in sorted(given.model_fields_set)
+    }
+    modes.set_modes(ws, caller, wanted)
     return read_tool_policies(ws, caller)
 
 
@@ -116,6 +119,6 @@ def delete_persona(ws: Ws, caller: Who, name: str) -> None:
     personas.remove(ws, caller, name)
 
 
-def _set(ws: Workspace, caller: Caller, policy: Policy | None, **place: Any) -> None:
+def _set(ws: Workspace, caller: Caller, policy: Policy | None, *, project: str) -> None:
     # Forced: a script may well set its rules before it adds the servers.
-    modes.set_mode(ws, caller, **dict(policy or Policy()), **place, force=True)
+    modes.set_mode(ws, caller, **dict(policy or Policy()), project=project, force=True)
