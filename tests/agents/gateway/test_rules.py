@@ -242,8 +242,7 @@ def test_a_database_outage_keeps_the_list_but_no_outdated_rule(
         wait_until(lambda: len(attempts) > 2)
         assert agent.tools() == listed and not agent.call("crm__echo").get("isError")
         workspace.set("servers.crm.tools.wipe", "block")
-        assert "crm__wipe" not in agent.tools() and agent.call("crm__wipe")["isError"]
-    wait_until(lambda: agent.tools().keys() == {"crm__echo"})
+        assert agent.tools().keys() == {"crm__echo"} and agent.call("crm__wipe")["isError"]
 
 
 @only("stdio-legacy")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 from mcp.server.subscriptions import InMemorySubscriptionBus
@@ -146,10 +147,10 @@ class Gateway:
 
     def _expose(self, name: str, before: Exposure | None) -> Exposure:
         try:
-            return expose(self.ws, self.caller, name)
+            with suppress(StoreUnavailable):  # the rules need no store, so the list need not empty
+                return expose(self.ws, self.caller, name)
+            return before or expose(self.ws, self.caller, name, as_pinned=True)
         except ActionError as error:
-            if before and isinstance(error, StoreUnavailable):
-                return before  # the rules are as they were, so an outage need not empty the list
             reason = str(error).rstrip(".")
             return Exposure(name, reason, Listing(), False, {}, policy.Decision("block", reason))
 
