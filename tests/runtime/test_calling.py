@@ -212,6 +212,22 @@ def test_resources_and_prompts_can_be_read(scripted, connect):
     assert app.SERVER.get_prompt("greet", {"who": "you"}).text == "Hello you"
 
 
+def test_a_sloppy_resource_or_prompt_gives_what_it_has(scripted, connect):
+    parts = [None, {"text": 1}, {"text": "kept"}]
+    messages = [None, {}, *({"content": part} for part in parts)]
+    on = {"resources/read": {"contents": parts}, "prompts/get": {"messages": messages}}
+    app = connect(scripted([SEARCH], on={method: {"result": raw} for method, raw in on.items()}))
+    assert app.SERVER.read_resource("note://a").text == app.SERVER.get_prompt("p").text == "kept"
+
+
+@pytest.mark.parametrize("failed", ["true", "false"])
+def test_a_very_deep_answer_gives_our_own_error(scripted, connect, failed):
+    raw = f'{{"isError": {failed}, "structuredContent": {{"rows": {"[" * 390}{"]" * 390}}}}}'
+    app = connect(scripted([tool("deep", output=ROWS_SCHEMA, does={"raw": raw})]))
+    with pytest.raises((ToolError, UnexpectedResult)):
+        _ = app.deep().data
+
+
 def test_calls_are_logged_without_their_arguments(scripted, connect, workspace):
     connect(scripted([SEARCH, tool("fail", does={"error": "no"})]))
     workspace.python("""

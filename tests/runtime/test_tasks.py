@@ -9,6 +9,7 @@ import pytest
 from prefect import flow, task, unmapped
 from prefect.blocks.system import Secret
 from prefect.cache_policies import INPUTS, NO_CACHE, TASK_SOURCE
+from prefect.context import TaskRunContext
 from prefect.runtime import flow_run
 
 from mcp_actions import Action, InvalidArguments, Result, ToolError
@@ -81,6 +82,38 @@ def test_a_large_argument_arrives_with_its_futures_resolved(scripted, connect):
         return app.label(labels=many).data, app.label(labels=[*many, last]).data
 
     assert large() == ({"labels": many}, {"labels": [*many, "last"]})
+
+
+def test_map_has_prefect_walk_no_large_argument(scripted, connect, monkeypatch):
+    from prefect import task_engine
+
+    app, visits = connect(scripted([LABEL])), []
+    many, resolve = [f"label {n}" for n in range(2000)], task_engine.resolve_to_final_result
+    monkeypatch.setattr(
+        task_engine, "resolve_to_final_result", lambda *args: visits.append(0) or resolve(*args)
+    )
+
+    @flow
+    def large():
+        same = app.label.map(id=[1, 2], labels=unmapped(many))
+        return [each.result().data["labels"] for each in (*same, *app.label.map(labels=[many]))]
+
+    assert large() == [many] * 3
+    assert 0 < len(visits) < 50
+
+
+def test_an_async_flow_makes_one_client_for_all_that_it_submits(scripted, connect):
+    clients = []
+    label = connect(scripted([LABEL])).label.with_options(
+        on_completion=[lambda *_: clients.append(TaskRunContext.get().client)]
+    )
+
+    @flow
+    async def submitting():
+        return [label.submit(id=n).result().data["id"] for n in range(3)]
+
+    assert asyncio.run(submitting()) == [0, 1, 2]
+    assert clients == [clients[0]] * 3
 
 
 def test_two_tasks_share_a_stateful_server_f13(scripted, connect):

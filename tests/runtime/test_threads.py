@@ -154,6 +154,22 @@ def test_a_write_that_may_be_a_retrys_is_refused(scripted, connect, worker, retr
     assert texts(server) == ["hi"]
 
 
+def test_so_is_that_of_a_worker_which_the_first_attempt_started(scripted, connect):
+    server = scripted([POST])
+    app, workers = connect(server), []
+
+    @flow(retries=1)
+    def delegating():
+        workers.append(workers[0] if workers else Worker())
+        workers[0].do(lambda: app.post(text="hi"))
+        raise RuntimeError
+
+    with pytest.raises(Blocked, match="attempt that has failed"):
+        delegating()
+    workers[0].queue.put(None)
+    assert texts(server) == ["hi"]
+
+
 def test_writes_outside_a_running_flow_are_all_sent(scripted, connect, pool, worker):
     server = scripted([POST])
     app, turn = connect(server), threading.Barrier(2, timeout=60)
@@ -230,3 +246,30 @@ def test_a_threads_call_is_logged_under_its_flow_run(scripted, connect, workspac
 
     run = logged()
     wait_until(lambda: run in workspace.cli("log", "--json").stdout)
+
+
+def test_a_process_of_ones_own_needs_prefects_context(scripted, connect, workspace):
+    server = scripted([POST], "http")
+    connect(server)
+    workspace.python("""
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+        from prefect import flow
+        from prefect.context import with_context
+        from prefect.runtime import flow_run
+        from catalog import app
+
+        def work():
+            app.post(text="hi")
+
+        @flow(retries=1)
+        def spawning():
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                assert "with_context" in str(pool.submit(work).exception())
+                pool.submit(with_context(work)).result()
+            assert flow_run.run_count == 2
+
+        if __name__ == "__main__":
+            spawning()
+    """)
+    assert texts(server) == ["hi"]

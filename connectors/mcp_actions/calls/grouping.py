@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from typing import Generic, TypeVar
 
 In = TypeVar("In")
@@ -26,7 +27,8 @@ class Grouped(Generic[In, Out]):
         outcome: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, outcome))
         if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._drain())
+            # The group is no one caller's, so it takes no caller's context.
+            self._worker = asyncio.create_task(self._drain(), context=Context())
         return outcome
 
     async def _drain(self) -> None:

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from mcp_actions.calls import sealed_arguments
@@ -43,7 +44,7 @@ _PRUNE_EVERY = 600.0  # seconds
 _MOST_BOOKMARKS = 10_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Attempt:
     run: str
     """The outermost flow run or task run."""
@@ -51,6 +52,10 @@ class Attempt:
     """The run count, from 1, of each flow run and task run around the write, by id."""
     leaves: Callable[[Mapping[str, int]], bool] | None = field(default=None, compare=False)
     """Given the `tries` of an earlier record, whether to leave it to the code that wrote it."""
+
+    @cached_property
+    def as_stored(self) -> str:
+        return json.dumps(dict(self.tries))
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,21 +93,24 @@ class Journal:
 
     def begin(self, attempt: Attempt, writes: Sequence[Write]) -> list[str]:
         """Record writes that are about to be sent, and return their ids."""
+        return self.begin_each([(attempt, write) for write in writes])
+
+    def begin_each(self, entries: Sequence[tuple[Attempt, Write]]) -> list[str]:
         from mcp_actions.store import journal
 
-        stem, tries = f"{time.time_ns():016x}{os.urandom(6).hex()}", json.dumps(dict(attempt.tries))
-        ids = [f"{stem}{position:06x}" for position in range(len(writes))]
+        stem = f"{time.time_ns():016x}{os.urandom(6).hex()}"
+        ids = [f"{stem}{position:06x}" for position in range(len(entries))]
         rows = [
             {
                 "id": id,
                 "run": attempt.run,
-                "tries": tries,
+                "tries": attempt.as_stored,
                 "digest": self._digest(write),
                 "server": write.server,
                 "tool": write.tool,
                 "arguments": sealed_arguments.seal(self._vault, write.arguments),
             }
-            for id, write in zip(ids, writes, strict=True)
+            for id, (attempt, write) in zip(ids, entries, strict=True)
         ]
         if rows:
             with self._store.transaction() as connection:
@@ -121,8 +129,8 @@ class Journal:
         with self._store.transaction() as connection:
             engines.lock(connection, f"journal {attempt.run}")
             chosen, moved = claims.choose(connection, attempt, digests, self._bookmarks)
-            tries = json.dumps(dict(attempt.tries))
-            rows = journal.take(connection, [each.id for each in chosen if each], tries).values()
+            ids = [each.id for each in chosen if each]
+            rows = journal.take(connection, ids, attempt.as_stored).values()
             journal.remove(connection, [row.id for row in rows if row.resolution == SEND_AGAIN])
             unreported = [row for row in rows if row.settled_at is None and not row.inbox_id]
             posted = _report(connection, unreported, _NEVER_ANSWERED)
@@ -147,7 +155,8 @@ class Journal:
             for id, result in outcomes
             if result is not None
         }
-        with self._store.transaction() as connection:
+        # An answer that a power cut takes back leaves its outcome unknown, which repeats nothing.
+        with self._store.transaction(synced=len(results) < len(outcomes)) as connection:
             journal.answer(connection, results)
             journal.remove(connection, [id for id, result in outcomes if result is None])
         if time.monotonic() >= self._prune_at:

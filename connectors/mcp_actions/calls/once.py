@@ -2,19 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import groupby
-from typing import TypeVar
 
 from mcp_actions.calls.grouping import Grouped
-from mcp_actions.calls.journal import Attempt, Journal, Write
+from mcp_actions.calls.journal import Attempt, Journal, Ticket, Write
 from mcp_actions.calls.records import Answer, Call
 from mcp_actions.calls.succession import Succession
 from mcp_actions.errors import ActionError, Blocked, OutcomeUnknown, SetupError
 from mcp_actions.files import Json
 
-T = TypeVar("T")
 Entry = tuple[Attempt, Write]
 
 logger = logging.getLogger("mcp_actions")
@@ -24,8 +22,8 @@ class Once:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._succession = Succession()
-        self._claims = Grouped(_per_attempt(journal.claim))
-        self._beginnings = Grouped(_per_attempt(journal.begin))
+        self._claims = Grouped(self._claim_all)
+        self._beginnings = Grouped(journal.begin_each)
         self._endings = Grouped(self._finish_all)
 
     async def earlier(self, call: Call, attempt: Attempt) -> Answer | None:
@@ -53,7 +51,7 @@ class Once:
     async def send(
         self, call: Call, attempt: Attempt, request: Callable[[], Awaitable[Json]]
     ) -> Answer:
-        with self._succession.sending(call, attempt):
+        with self._succession.sending(attempt):
             return await self._witnessed(call, await self._begin(call, attempt), request)
 
     async def _witnessed(
@@ -97,6 +95,13 @@ class Once:
             # The caller still gets its answer; a retry will find the outcome unknown.
             logger.warning("The outcome of a write could not be journalled. %s", error)
 
+    def _claim_all(self, entries: list[Entry]) -> list[Ticket | None]:
+        return [
+            ticket
+            for attempt, own in groupby(entries, key=lambda entry: entry[0])
+            for ticket in self._journal.claim(attempt, [write for _, write in own])
+        ]
+
     def _finish_all(self, outcomes: list[tuple[str, Json | None]]) -> list[None]:
         self._journal.finish(outcomes)
         return [None] * len(outcomes)
@@ -109,19 +114,6 @@ class Once:
 
 def _entry(call: Call, attempt: Attempt) -> Entry:
     return attempt, Write(call.server, call.tool, call.arguments)
-
-
-def _per_attempt(
-    work: Callable[[Attempt, list[Write]], Sequence[T]],
-) -> Callable[[list[Entry]], list[T]]:
-    def for_group(entries: list[Entry]) -> list[T]:
-        return [
-            value
-            for attempt, run in groupby(entries, key=lambda entry: entry[0])
-            for value in work(attempt, [write for _, write in run])
-        ]
-
-    return for_group
 
 
 def _unknown(call: Call, story: str, item: str | None, timed_out: bool = False) -> OutcomeUnknown:

@@ -6,9 +6,13 @@ from typing import Any
 from mcp_actions.files import Json
 
 
+def objects_in(value: Any) -> list[Json]:
+    """What should be a list of objects, without whatever else it is or holds."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
 def content_of(raw: Json) -> list[Json]:
-    content = raw.get("content")
-    return [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+    return objects_in(raw.get("content"))
 
 
 def text_of(raw: Json) -> str:

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mcp_actions.calls.journal import BESIDE, Attempt
-from mcp_actions.calls.records import Call
 from mcp_actions.errors import Blocked
 
+OUTLIVED = (
+    "Nothing was sent: this thread or task was started by an attempt that has failed, and its "
+    "retry makes the same writes. Start threads anew on each attempt, or use a ThreadPoolExecutor."
+)
 _MOST_RETRIED = 10_000  # runs that are remembered
 
 
@@ -33,13 +36,9 @@ class Succession:
             await asyncio.wait(earlier)
 
     @contextmanager
-    def sending(self, call: Call, attempt: Attempt) -> Iterator[None]:
+    def sending(self, attempt: Attempt) -> Iterator[None]:
         if self._is_over(attempt):
-            raise Blocked(
-                f"{call.title} was not sent: its thread or task was started by an attempt that "
-                "has failed, and the retry makes that attempt's writes. Start threads anew on "
-                "each attempt, or hand work to a ThreadPoolExecutor."
-            )
+            raise Blocked(OUTLIVED)
         _, ends = self._sending.setdefault(id(attempt), (attempt, set()))
         ends.add(end := asyncio.get_running_loop().create_future())
         try:

@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, Unpack, cast
 
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
-from prefect.context import FlowRunContext, SyncClientContext
+from prefect.context import FlowRunContext
 from prefect.tasks import Task, TaskOptions
 from typing_extensions import TypeVar
 
@@ -23,7 +23,7 @@ from mcp_actions.errors import (
 from mcp_actions.runtime import stragglers, task_functions
 from mcp_actions.runtime.batch import Batch
 from mcp_actions.runtime.declaration import Declaration
-from mcp_actions.runtime.enclosing import raise_if_cancelled
+from mcp_actions.runtime.enclosing import raise_if_cancelled, sync_client
 from mcp_actions.runtime.errand import Errand
 from mcp_actions.runtime.parameters import check_mapping, for_later, unwalked
 from mcp_actions.runtime.result import Result
@@ -61,20 +61,23 @@ class Action(Task[..., Result[T]], Generic[T]):
             calling = Errand(self.declaration).call_once(arguments, self.timeout_seconds)
             return loop.run(calling, check=raise_if_cancelled)
         call = task_functions.blocking(self.declaration, self.fn)
-        return _run(self._twin(call), arguments, options)
+        with sync_client():
+            return _run(self._twin(call), arguments, options)
 
     def submit(self, *args: Any, **kwargs: Any) -> Any:
         arguments, options = for_later(*self._split(args, kwargs))
         self._require_a_flow("submit", options)
-        return stragglers.tracked(lambda: Task.submit(self, **unwalked(arguments), **options))
+        task = self._for_a_runner(arguments, options)
+        with sync_client():
+            return stragglers.tracked(lambda: Task.submit(task, **unwalked(arguments), **options))
 
     def map(self, *args: Any, **kwargs: Any) -> Any:
         arguments, options = for_later(*self._split(args, kwargs))
         self._require_a_flow("map", options)
         check_mapping(self.declaration, arguments)
-        # An async flow has no such client, and each task run would spend 40 ms on making its own.
-        with SyncClientContext.get_or_create():
-            return stragglers.tracked(lambda: Task.map(self, **arguments, **options))
+        task = self._for_a_runner(arguments, options)
+        with sync_client():
+            return stragglers.tracked(lambda: Task.map(task, **unwalked(arguments), **options))
 
     async def aio(self, *args: Any, **kwargs: Any) -> Any:
         """The same call for async flows, which leaves their event loop free."""
@@ -94,7 +97,8 @@ class Action(Task[..., Result[T]], Generic[T]):
         and failure, and a retry sends only what is missing.
         """
         run = self._batch_task(task_functions.run_batch, isasync=False)
-        return cast(Batch, run(Batch(self.declaration, items, concurrency))).results
+        with sync_client():
+            return cast(Batch, run(Batch(self.declaration, items, concurrency))).results
 
     async def aio_batch(
         self, items: Iterable[Mapping[str, Any]], *, concurrency: int = 16
@@ -119,6 +123,13 @@ class Action(Task[..., Result[T]], Generic[T]):
         twin: Task[..., Any] = object.__new__(Task)
         vars(twin).update(vars(self), fn=fn, **changes)
         return twin
+
+    def _for_a_runner(
+        self, arguments: Mapping[str, Any], options: Mapping[str, Any]
+    ) -> Task[..., Any]:
+        if options.get("deferred") or _reads_parameters(self):
+            return self
+        return self._twin(task_functions.blocking(self.declaration, self.fn, arguments))
 
     def _batch_task(self, fn: Callable[[Batch], Any], *, isasync: bool) -> Callable[[Batch], Any]:
         self._get_ready()
@@ -170,10 +181,15 @@ def _run(task: Task[..., Any], arguments: Mapping[str, Any], options: Mapping[st
     from prefect.task_engine import run_task
     from prefect.utilities.visualization import get_task_viz_tracker
 
-    if options or task.task_run_name or task.cache_policy != NO_CACHE or get_task_viz_tracker():
+    if options or _reads_parameters(task) or get_task_viz_tracker():
         return task(**unwalked(arguments), **options)
     # Calling the task would add every omitted parameter, for Prefect to walk twice.
     return run_task(task, parameters=unwalked(arguments))
+
+
+def _reads_parameters(task: Task[..., Any]) -> bool:
+    """A name template or a cache key may need the omitted ones too."""
+    return bool(task.task_run_name or task.result_storage_key) or task.cache_policy != NO_CACHE
 
 
 def _worth_retrying(task: Any, _run: object, state: State[Any]) -> bool:

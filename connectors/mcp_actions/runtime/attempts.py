@@ -2,19 +2,21 @@
 
 import asyncio
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from functools import lru_cache, partial
 from itertools import count, pairwise
 from typing import NamedTuple
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas import FlowRun, TaskRun
+from prefect.client.schemas import FlowRun
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterParentFlowRunId
 from prefect.exceptions import ObjectAlreadyExists, PrefectHTTPStatusError
 
 from mcp_actions.calls.journal import BESIDE, Attempt
+from mcp_actions.calls.succession import OUTLIVED
 from mcp_actions.errors import Blocked, StoreUnavailable
 from mcp_actions.runtime import enclosing, runs
 from mcp_actions.runtime.skips import Skips
@@ -26,22 +28,26 @@ _PAGE = 200  # the most that Prefect's API gives
 
 
 class _Lineage(NamedTuple):
+    root: str
+    """The outermost run."""
     tries: dict[str, int]
-    """The count of a run and of each above it, innermost first."""
+    """The count of a run and of each above it."""
     skipped: dict[str, str]
     """The subflow runs that these attempts will not make again, each with its parent."""
 
 
 async def current_attempt(store: Store, thread: threading.Thread) -> Attempt | None:
     """Counts every run around a call made on `thread`, so that no retry of one repeats a write."""
-    if runs.lost_track_of(thread):
-        raise Blocked(
-            "Nothing was sent: this thread started before the catalog was imported, so a retry "
-            "of the running flow could repeat its writes. Import `catalog` at the top of the file."
-        )
     around, beside = runs.around(), runs.beside(thread)
+    if not around and runs.in_a_runs_process():
+        raise Blocked(
+            "Nothing was sent: a run started this process without its context, so a retry would "
+            "repeat this write. Wrap the process's function in `prefect.context.with_context`."
+        )
     if not (around or beside):
         return None
+    if beside:
+        _vet(thread, around, beside)
     runs.use_settings_of(around or beside)
     own, others = await _lineage(store, around), await _lineage(store, beside)
     skips = Skips(around)
@@ -49,8 +55,17 @@ async def current_attempt(store: Store, thread: threading.Thread) -> Attempt | N
         await skips.let_siblings_pass()
     tries = own.tries | skips.marks | {BESIDE + id: n for id, n in others.tries.items()}
     unowned = beside and not any(run.retries for run in around)
-    root = NO_RUN if unowned else next(reversed((await _lineage(store, around[:1])).tries))
-    return Attempt(root, tries, partial(_leaves, own, skips))
+    return Attempt(NO_RUN if unowned else own.root, tries, partial(_leaves, own, skips))
+
+
+def _vet(thread: threading.Thread, around: list[runs.Run], beside: list[runs.Run]) -> None:
+    if runs.lost_track_of(thread):
+        raise Blocked(
+            "Nothing was sent: this thread started before the catalog was imported, so a retry "
+            "of the running flow could repeat its writes. Import `catalog` at the top of the file."
+        )
+    if {run.record.id for run in around} & {run.record.id for run in beside}:
+        raise Blocked(OUTLIVED)
 
 
 def _leaves(own: _Lineage, skips: Skips, theirs: Mapping[str, int]) -> bool:
@@ -59,37 +74,49 @@ def _leaves(own: _Lineage, skips: Skips, theirs: Mapping[str, int]) -> bool:
 
 
 async def _lineage(store: Store, of: Sequence[runs.Run]) -> _Lineage:
-    whole = _Lineage({}, {})
+    root, tries, skipped = _Lineage("", {}, {})
     for run in of:
         record = run.record
-        if isinstance(record, TaskRun):
-            whole.tries[str(record.id)] = run.count
-        elif record.deployment_id or record.parent_task_run_id or run.count > 1:
-            part = await asyncio.to_thread(_flow_runs, store, record.id, run.count, record.state_id)
-            whole.tries.update(part.tries)
-            whole.skipped.update(part.skipped)
+        if isinstance(record, FlowRun) and (
+            record.deployment_id or record.parent_task_run_id or run.count > 1
+        ):
+            try:
+                part = await asyncio.shield(_asking(store, record.id, run.count, record.state_id))
+            except Exception:
+                _asking.cache_clear()
+                raise
         else:
-            whole.tries[str(record.id)] = run.count
-    return whole
+            part = _Lineage(str(record.id), {str(record.id): run.count}, {})
+        root = root or part.root
+        tries |= part.tries
+        skipped |= part.skipped
+    return _Lineage(root, tries, skipped)
 
 
 @lru_cache(maxsize=256)
-def _flow_runs(store: Store, id: UUID, run_count: int, _state: UUID | None) -> _Lineage:
-    """Asked once per attempt."""
-    lineage = _Lineage({}, {})
+def _asking(store: Store, id: UUID, run_count: int, _state: UUID | None) -> Awaitable[_Lineage]:
+    """Prefect is asked once per attempt, however many writes start together."""
+    # Not a task, which would keep the flow run's whole context in this cache.
+    ask = partial(copy_context().run, _ask, store, id, run_count)
+    return asyncio.get_running_loop().run_in_executor(None, ask)
+
+
+def _ask(store: Store, id: UUID, run_count: int) -> _Lineage:
+    tries: dict[str, int] = {}
+    skipped: dict[str, str] = {}
     with get_client(sync_client=True) as client:
         run = client.read_flow_run(id)
         while True:
-            tries = (run_count if run.id == id else run.run_count) + _resumptions(client, run)
-            lineage.tries[str(run.id)] = tries
-            if tries > 1:
-                lineage.skipped.update(dict.fromkeys(_kept_subflows(client, run), str(run.id)))
+            own = str(run.id)
+            tries[own] = (run_count if run.id == id else run.run_count) + _resumptions(client, run)
+            if tries[own] > 1:
+                skipped |= dict.fromkeys(_kept_subflows(client, run), own)
             task = run.parent_task_run_id
             if not (parent := task and client.read_task_run(task).flow_run_id):
                 break
             run = client.read_flow_run(parent)
         _keep_to_one_store(client, store, run.id)
-    return lineage
+    return _Lineage(own, tries, skipped)
 
 
 def _kept_subflows(client: SyncPrefectClient, parent: FlowRun) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from mcp_actions import loop
 from mcp_actions.calls.records import Call
+from mcp_actions.calls.results import objects_in
 from mcp_actions.errors import ApprovalNeeded
 from mcp_actions.files import Json
 from mcp_actions.runtime import enclosing
@@ -27,7 +28,7 @@ class Reading:
 
     @property
     def text(self) -> str:
-        return "\n".join(part["text"] for part in self.content if "text" in part)
+        return "\n".join(text for part in self.content if isinstance(text := part.get("text"), str))
 
 
 class Connector:
@@ -50,11 +51,12 @@ class Connector:
 
     def read_resource(self, uri: str) -> Reading:
         raw = self._read("resources/read", {"uri": uri})
-        return Reading(raw, raw.get("contents", []))
+        return Reading(raw, objects_in(raw.get("contents")))
 
     def get_prompt(self, name: str, arguments: Mapping[str, str] | None = None) -> Reading:
         raw = self._read("prompts/get", {"name": name, "arguments": dict(arguments or {})})
-        return Reading(raw, [message["content"] for message in raw.get("messages", [])])
+        messages = objects_in(raw.get("messages"))
+        return Reading(raw, objects_in([message.get("content") for message in messages]))
 
     def _read(self, method: str, params: Json) -> Json:
         workspace, caller = workspace_at(self.root), enclosing.caller()

@@ -5,18 +5,25 @@ Prefect has no public way to ask some of this. Each private name used here has a
 
 import logging
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 
-from prefect.context import FlowRunContext, TaskRunContext
+from prefect.context import FlowRunContext, SyncClientContext, TaskRunContext
 from prefect.logging import get_logger, get_run_logger
 
 from mcp_actions.caller import Caller
 from mcp_actions.runtime import runs
 
+_clients: dict[int, SyncClientContext] = {}  # by the id of a flow run's context
+
 
 def caller() -> Caller:
-    for run in reversed(runs.around()):
+    flow = FlowRunContext.get()
+    if flow and flow.flow and flow.flow_run:
+        return Caller(kind="flow", name=flow.flow.name, flow_run=str(flow.flow_run.id))
+    for run in reversed(runs.around()):  # in a thread of the user's own
         if run.is_flow and not (run.record.state and run.record.state.is_final()):
             return Caller(kind="flow", name=run.name, flow_run=str(run.record.id))
     return Caller(kind="flow")
@@ -25,6 +32,25 @@ def caller() -> Caller:
 def logger() -> "logging.Logger | logging.LoggerAdapter[logging.Logger]":
     in_run = TaskRunContext.get() or FlowRunContext.get()
     return get_run_logger() if in_run else get_logger("mcp_actions")
+
+
+@contextmanager
+def sync_client() -> Iterator[None]:
+    """An async flow has none, and each sync task run would spend 40 ms or more on making one."""
+    flow = FlowRunContext.get()
+    if flow is None or SyncClientContext.get():
+        yield
+        return
+    if id(flow) not in _clients:
+        made = SyncClientContext()
+        weakref.finalize(made, made.client.__enter__().__exit__)
+        weakref.finalize(flow, _clients.pop, id(flow), None)
+        _clients[id(flow)] = made
+    token = SyncClientContext.__var__.set(_clients[id(flow)])
+    try:
+        yield
+    finally:
+        SyncClientContext.__var__.reset(token)
 
 
 def has_siblings() -> bool:

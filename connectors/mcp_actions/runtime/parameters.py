@@ -23,9 +23,10 @@ def unwalked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Mark large plain data as `opaque`. What holds a future does not serialise, and stays."""
     marked = dict(arguments)
     for name, value in arguments.items():
-        if isinstance(value, list | dict):
+        data = value.unwrap() if isinstance(value, unmapped) else value
+        if isinstance(data, list | dict):
             with suppress(TypeError):
-                if len(orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS)) > LARGE:
+                if len(orjson.dumps(data, option=orjson.OPT_PASSTHROUGH_DATACLASS)) > LARGE:
                     marked[name] = opaque(value)
     return marked
 

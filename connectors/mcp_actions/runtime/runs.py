@@ -1,8 +1,8 @@
 """Which attempts of which flow runs and task runs a piece of code belongs to.
 
 Prefect's context does not say so in a thread of the user's own, nor once the attempt that handed
-work over has ended. So entering a run, starting a thread and submitting to a thread pool are
-wrapped to take a note. Only this package reads the notes; Prefect's context stays as it is.
+work over has ended. So entering a run, starting a thread or process, and submitting to a thread
+pool are wrapped to take a note. Only this package reads them; Prefect's context stays as it is.
 """
 
 import gc
@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
 from functools import partial, wraps
+from multiprocessing.process import BaseProcess, current_process
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
@@ -21,6 +22,7 @@ from prefect.context import ContextModel, FlowRunContext, SettingsContext, TaskR
 from prefect.transactions import BaseTransaction, get_transaction
 
 T = TypeVar("T")
+_STARTED_BY_A_RUN = "_mcp_actions_started_by_a_run"
 _Context = FlowRunContext | TaskRunContext
 
 
@@ -63,17 +65,22 @@ def around() -> list[Run]:
 
 
 def beside(thread: threading.Thread) -> list[Run]:
-    """The other runs under way, if this work on `thread` could have come from one of them."""
+    """The other attempts under way, if this work on `thread` could have come from one of them."""
     if _is_accounted_for(thread):
         return []
-    own = {run.record.id for run in around()}
+    own = {(run.record.id, run.count) for run in around()}
     live = [*_early_runs(), *(run for run, _ in list(_entered.values()))]
-    return [run for run in live if run.record.id not in own]
+    return [run for run in live if (run.record.id, run.count) not in own]
 
 
 def lost_track_of(thread: threading.Thread) -> bool:
     """Whether a run that is under way may have started `thread` before notes were taken."""
-    return thread in _early_threads and not _is_accounted_for(thread) and bool(_early_runs())
+    return thread in _early_threads and bool(_early_runs())
+
+
+def in_a_runs_process() -> bool:
+    """Whether a run in another process has started this one."""
+    return hasattr(current_process(), _STARTED_BY_A_RUN)
 
 
 def use_settings_of(found: list[Run]) -> None:
@@ -158,13 +165,20 @@ def _exit(context: _Context, *error: object) -> None:
 
 
 def _take_notes() -> None:
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start, spawn = threading.Thread.start, BaseProcess.start
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @wraps(start)
     def start_noted(thread: threading.Thread) -> None:
         if (note := _here(whole=False)).runs:
             thread.run = partial(_under, note, thread.run)  # type: ignore[method-assign]
         start(thread)
+
+    @wraps(spawn)
+    def spawn_noted(process: BaseProcess) -> None:
+        if any(run.retries for run in around()):
+            setattr(process, _STARTED_BY_A_RUN, True)  # the child gets a copy of this object
+        spawn(process)
 
     @wraps(submit)
     def submit_noted(pool: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -173,7 +187,8 @@ def _take_notes() -> None:
         return submit(pool, handed_over(partial(fn, *args, **kwargs)))
 
     threading.Thread.start = start_noted  # type: ignore[method-assign,assignment]
-    ThreadPoolExecutor.submit = submit_noted  # type: ignore[method-assign,assignment]
+    ThreadPoolExecutor.submit = submit_noted  # type: ignore[method-assign]
+    BaseProcess.start = spawn_noted  # type: ignore[method-assign,assignment]
     for kind in (FlowRunContext, TaskRunContext):
         kind.__enter__, kind.__exit__ = _enter, _exit  # type: ignore[method-assign,assignment]
 

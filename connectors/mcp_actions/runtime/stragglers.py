@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from uuid import UUID
 
+from prefect.context import TaskRunContext
 from prefect.futures import PrefectFuture
 
 from mcp_actions.runtime import runs
@@ -20,10 +21,11 @@ _submitted: dict[UUID, dict[int, list[PrefectFuture[Any]]]] = {}  # by task run 
 
 def tracked(submit: Callable[[], T]) -> T:
     """Call `submit`, which returns a future or a list of them."""
-    retried = [run for run in runs.around() if run.retries and not run.is_flow]
-    submitted = runs.handed_over(submit)() if retried else submit()
+    if TaskRunContext.get() is None:
+        return submit()
+    submitted = runs.handed_over(submit)()
     futures: list[Any] = submitted if isinstance(submitted, list) else [submitted]
-    for run in retried:
+    for run in (run for run in runs.around() if run.retries and not run.is_flow):
         id = run.record.id
         if id not in _submitted:
             weakref.finalize(run.record, _submitted.pop, id, None)

@@ -1,6 +1,7 @@
 """The functions that an action's task runs execute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from inspect import Signature
 from typing import Any, TypeVar
 
 from prefect.context import TaskRunContext
@@ -26,11 +27,15 @@ def plain(declaration: Declaration) -> Callable[..., Result[Any]]:
     return _posing_as(declaration, call)
 
 
-def blocking(declaration: Declaration, fn: Callable[..., Result[Any]]) -> Callable[..., Any]:
+def blocking(
+    declaration: Declaration, fn: Callable[..., Result[Any]], only: Collection[str] | None = None
+) -> Callable[..., Any]:
+    """`only` hides the other parameters, which Prefect would fill in and then walk twice."""
+
     def call(**arguments: Any) -> Any:
         return _for_the_engine(fn(**arguments))
 
-    return _posing_as(declaration, call)
+    return _posing_as(declaration, call, only)
 
 
 def awaiting(declaration: Declaration) -> Callable[..., Any]:
@@ -58,8 +63,11 @@ def _for_the_engine(result: Result[Any]) -> Any:
     return ResultRecord(result=result, metadata=metadata)
 
 
-def _posing_as(declaration: Declaration, call: F) -> F:
-    call.__signature__ = declaration.signature  # type: ignore[attr-defined]
+def _posing_as(declaration: Declaration, call: F, only: Collection[str] | None = None) -> F:
+    signature = declaration.signature
+    if only is not None:
+        signature = Signature([signature.parameters[name] for name in only])
+    call.__signature__ = signature  # type: ignore[attr-defined]
     call.__name__ = call.__qualname__ = declaration.function.__name__
     call.__doc__ = declaration.function.__doc__
     return call

@@ -45,6 +45,7 @@ records = Table(
     Index("ix_journal_write", "run", "digest", "id"),
 )
 _by_id = update(records).where(records.c.id == bindparam("record"))
+_by_id_unreported = _by_id.where(records.c.inbox_id.is_(None))
 _insert = records.insert()
 _light = select(records.c.id, records.c.digest, records.c.tries)
 
@@ -105,12 +106,14 @@ def link(connection: Connection, inbox_ids: Mapping[str, str]) -> None:
 
 
 def answer(connection: Connection, results: Mapping[str, bytes]) -> None:
+    """Also clears the inbox item of a write that was given up on."""
     if not results:
         return
     settled = {"arguments": None, "resolution": None, "settled_at": time.time()}
-    connection.execute(
-        _by_id, [{"record": id, "result": r, **settled} for id, r in results.items()]
-    )
+    rows = [{"record": id, "result": result, **settled} for id, result in results.items()]
+    if connection.execute(_by_id_unreported, rows).rowcount == len(rows):
+        return
+    connection.execute(_by_id, rows)
     reported = select(records.c.inbox_id).where(records.c.inbox_id.is_not(None))
     for group in groups(list(results)):
         inbox.clear_all(
