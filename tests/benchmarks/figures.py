@@ -74,4 +74,6 @@ def scratch():
         }
         with patch.dict(os.environ, settings):
             os.environ.pop("MCP_ACTIONS_DATABASE_URL", None)
+            # Or whichever side has no bytecode yet would compile its source at every start.
+            os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
             yield Path(folder)
