@@ -55,6 +55,8 @@ def launch(
         only_ours=only_ours,
         keep_env=keep_env,
     )
+    if not dry_run:
+        chosen.order.require_program()  # before the summary promises it anything
     for line in chosen.summary():
         note(line)
     if not dry_run:
