@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import IO, Any
 
+from mcp_actions.agents.gateway.garbage import collect_rarely
 from mcp_actions.agents.launch.preparing import Launch
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import OutcomeUnknown, SetupError, ToolError
@@ -27,6 +28,7 @@ def on_terminal(launch: Launch) -> int:
     marks = launch.launcher.headless_marks
     attended = os.isatty(0) and os.isatty(1) and not any(a in marks for a in launch.order.args)
     with _Relay().installed() as relay, launch.prepared(attended=attended) as (command, env):
+        collect_rarely()  # this process is the agent's gateway from here on
         status = relay.run(command, env)
     return status if status >= 0 else 128 - status
 
