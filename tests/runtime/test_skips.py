@@ -43,7 +43,24 @@ def test_an_equal_write_does_not_take_a_skipped_ones_record(server, post, kind):
     assert len(texts(server)) == 3
 
 
-def test_nor_that_of_a_committed_transaction(server, post):
+def test_a_stored_subflow_that_runs_again_after_an_edit_repeats_no_write(server, post):
+    def as_it_was():
+        return post()
+
+    def edited():
+        return bool(post())
+
+    @retried
+    def parent():
+        replayed = flow(as_it_was if flow_run.run_count == 1 else edited, name="notify")()
+        fail_first_attempt()
+        return replayed
+
+    assert parent() is True
+    assert len(texts(server)) == 1
+
+
+def test_a_committed_transaction_keeps_its_record(server, post):
     @retried
     def once():
         with transaction(key=flow_run.id) as block:

@@ -1,4 +1,4 @@
-"""Tasks and subflows that a retry skips, because Prefect has kept their results.
+"""Tasks that a retry skips, because Prefect has cached their results.
 
 Their writes stay done, so an equal write elsewhere must not take those records for its own. A
 record therefore names the cache keys around it. A key is not always its task's identity, though:
