@@ -102,6 +102,11 @@ def test_map_has_prefect_walk_no_large_argument(scripted, connect, monkeypatch):
     assert 0 < len(visits) < 50
 
 
+def test_a_deferred_map_splits_a_large_list_too(scripted, connect):
+    app = connect(scripted([LABEL]))
+    assert len(app.label.map(labels=[["a" * 2000]] * 2, deferred=True)) == 2
+
+
 def test_an_async_flow_makes_one_client_for_all_that_it_submits(scripted, connect):
     clients = []
     label = connect(scripted([LABEL])).label.with_options(

@@ -76,8 +76,10 @@ class Action(Task[..., Result[T]], Generic[T]):
         self._require_a_flow("map", options)
         check_mapping(self.declaration, arguments)
         task = self._for_a_runner(arguments, options)
+        if not options.get("deferred"):  # there Prefect would map over the annotation itself
+            arguments = unwalked(arguments)
         with sync_client():
-            return stragglers.tracked(lambda: Task.map(task, **unwalked(arguments), **options))
+            return stragglers.tracked(lambda: Task.map(task, **arguments, **options))
 
     async def aio(self, *args: Any, **kwargs: Any) -> Any:
         """The same call for async flows, which leaves their event loop free."""
