@@ -1,10 +1,12 @@
 """The way to a server: its URL as written, certificates, proxies and redirects."""
 
+import logging
 from base64 import b64encode
 
 import pytest
 
 from mcp_actions.errors import ServerUnavailable
+from tests.support.processes import free_port
 from tests.support.relays import proxy, self_signed, tls_in_front
 from tests.support.scripted import tool
 
@@ -39,17 +41,26 @@ def test_nothing_is_sent_to_a_server_whose_certificate_is_not_trusted(workspace,
 def test_https_goes_through_a_proxy_that_sees_only_its_own_password(workspace, secure):
     server, trust = secure
     with proxy(heads := []) as address:
-        workspace.cli("call", "crm", "post", env=trust | {"HTTPS_PROXY": f"http://me:pw@{address}"})
+        workspace.cli("call", "crm", "post", env=trust | {"HTTPS_PROXY": f"http://me:pä@{address}"})
     assert heads
     for head in heads:
         assert head.startswith("CONNECT 127.0.0.1:")
-        assert b64encode(b"me:pw").decode() in head
+        assert b64encode("me:pä".encode()).decode() in head
         assert "k-7c1" not in head
     assert "proxy-authorization" not in server.received("tools/call")[0]["headers"]
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
-@pytest.mark.parametrize(("exempt", "used"), [("example.com", True), ("a.test, 127.0.0.1", False)])
+@pytest.mark.parametrize(
+    ("exempt", "used"),
+    [
+        ("example.com, 10.0.0.0/8", True),
+        ("a.test, 127.0.0.1", False),
+        ("127.0.0.0/8", False),
+        ("a.test,*", False),
+        ("http://127.0.0.1", False),
+    ],
+)
 def test_proxy_is_used_unless_the_host_is_exempt(
     scripted, connect, monkeypatch, variable, exempt, used
 ):
@@ -58,6 +69,15 @@ def test_proxy_is_used_unless_the_host_is_exempt(
         monkeypatch.setenv("NO_PROXY", exempt)
         assert connect(scripted([tool("post")], "http")).data("post") == {}
     assert bool(heads) == used
+
+
+def test_proxy_that_is_down_is_named_without_its_password(scripted, connect, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    address = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("HTTP_PROXY", f"http://me:pw-51e@{address}")
+    with pytest.raises(ServerUnavailable, match=f"at its proxy {address}") as raised:
+        connect(scripted([], "http")).listing()
+    assert "pw-51e" not in caplog.text + str(raised.value)
 
 
 def test_socks_proxy_is_refused_and_not_gone_round(scripted, connect, monkeypatch):
@@ -85,9 +105,16 @@ def test_escapes_in_a_url_arrive_as_written(scripted, connect):
 @pytest.mark.parametrize("way", [{"transport": "sse"}, {"transport": "http", "redirect": "/mcp/"}])
 def test_password_in_a_url_signs_every_request(scripted, connect, way):
     server = scripted([tool("post")], **way)
-    connect({"url": server.url.replace("//", "//me:p%40ss@")}).call("post")
+    connect({"url": server.url.replace("//", "//me:p%40s€@")}).call("post")
     sent = server.received("tools/call")[0]["headers"]["authorization"]
-    assert sent == "Basic " + b64encode(b"me:p@ss").decode()
+    assert sent == "Basic " + b64encode("me:p@s€".encode()).decode()
+
+
+def test_password_in_a_url_takes_the_place_of_a_header(scripted, connect):
+    server = scripted([tool("post")], "http")
+    url = server.url.replace("//", "//me:pw@")
+    connect({"url": url}, headers={"Authorization": "Bearer other"}).call("post")
+    assert server.received("tools/call")[0]["headers"]["authorization"] == "Basic bWU6cHc="
 
 
 def test_redirects_without_end_are_given_up(scripted, connect):

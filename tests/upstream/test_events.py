@@ -41,3 +41,11 @@ def test_only_one_event_counts_toward_the_limit(monkeypatch):
     for endless in (b"data\n", b"x", b":"):
         with pytest.raises(LinkFailure, match="over the limit"):
             parsed([endless] * 101)
+
+
+def test_byte_order_mark_is_skipped_also_in_pieces():
+    assert parsed([b"\xef", b"\xbb\xbfdata: 1\n\n"])[0].data == b"1\n"
+
+
+def test_id_that_no_header_can_hold_is_ignored():
+    assert parsed([b"id: 1\nid: 2\0\n\n"])[0].id == "1"

@@ -8,6 +8,7 @@ from mcp_actions import loop
 from mcp_actions.errors import OutcomeUnknown, ServerUnavailable, SignInRequired
 from tests.support.processes import free_port
 from tests.support.scripted import tool, wait_until
+from tests.upstream.test_stdio import CLIENT
 
 both_transports = pytest.mark.parametrize("transport", ["http", "sse"])
 
@@ -216,3 +217,16 @@ def test_2026_requests_are_mirrored_in_headers(scripted, connect):
         "mcp-name": "=?base64?b8O5?=",
         "mcp-param-region": "eu",
     }.items() <= server.received("tools/call")[0]["headers"].items()
+
+
+def test_forked_child_gets_its_own_session_and_both_exit_cleanly_f14(scripted, workspace):
+    server = scripted([tool("echo")], "http")
+    workspace.add("crm", server)
+    done = workspace.python(
+        CLIENT + "call('echo')\nif os.fork(): os.wait()\nprint(call('echo'), flush=True)",
+        env={"PYTHONWARNINGS": "ignore:This process"},  # Python's own, on a fork with threads
+    )
+    assert (done.stdout, done.stderr) == ("{}\n{}\n", "")
+    first, childs, last = (call["session"] for call in server.received("tools/call"))
+    assert first == last != childs
+    assert [end["session"] for end in server.events("DELETE")] == [childs, first]

@@ -3,15 +3,19 @@
 It is aiohttp, where the SDK has httpx2, because a request then costs a third of the processor time.
 """
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
-from urllib.request import getproxies, proxy_bypass
+from functools import cached_property, partial
+from http.cookies import Morsel
+from typing import Any
 
 import aiohttp
 import httpx2
 from aiohttp import ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse
 from aiohttp.abc import AbstractStreamWriter
+from aiohttp.connector import Connection
+from httpx2._utils import URLPattern, get_environment_proxies
 from yarl import URL
 
 from mcp_actions import limits
@@ -23,6 +27,7 @@ CONNECT_WAIT = 10.0
 # A request that crosses the server's closing of an idle socket has an unknown outcome. Common
 # servers wait 2 s or more, so we stop using the socket first.
 KEEP_ALIVE = 1.5
+UNSENT_WAIT = 30.0  # a server may accept a request first and read it afterwards
 MOST_REDIRECTS = 20
 HEADER_BYTES = 64 * 1024  # a challenge or a cookie can outgrow aiohttp's 8 kB
 
@@ -36,11 +41,15 @@ TURNED_AWAY = frozenset(
 class Client:
     def __init__(self, filled: Server, auth: ClientMiddlewareType | None) -> None:
         """Blocks while it loads certificates."""
-        with _explained(URL()):
-            self.url = address(filled.url or "")
-            self._proxy = _proxy_for(self.url)
         self._headers = {"user-agent": "mcp-actions"}
         self._headers |= {name.lower(): text.strip() for name, text in filled.headers.items()}
+        with _explained(URL()):
+            url = address(filled.url or "")
+            if url.user or url.password:
+                basic = aiohttp.encode_basic_auth(url.user or "", url.password or "")
+                self._headers["authorization"] = basic
+            self.url = url.with_user(None)
+            self._proxy = _proxy_for(self.url)
         self._middlewares = (auth, _note_refusal) if auth else (_note_refusal,)
         self._certificates = trusted() if self.url.scheme == "https" else None
 
@@ -48,11 +57,10 @@ class Client:
     def _session(self) -> aiohttp.ClientSession:
         """Made on the loop. It gets no headers, because it would show them to a proxy too."""
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
+            connector=_Connector(
                 ssl=self._certificates or True, limit=0, keepalive_timeout=KEEP_ALIVE
             ),
-            # Load balancers set cookies for bare addresses too, and want them back as they were.
-            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
+            cookie_jar=_Jar(unsafe=True),  # load balancers set cookies for bare addresses too
             middlewares=self._middlewares,
             proxy=self._proxy,  # `trust_env` would also send the passwords in ~/.netrc
             timeout=aiohttp.ClientTimeout(connect=CONNECT_WAIT),
@@ -81,11 +89,33 @@ class Client:
             if not (target and keeps_method and _stays(url, target)):
                 return response
             response.release()
-            url = within(url, target)
+            url = target
         raise LinkFailure(f"redirected more than {MOST_REDIRECTS} times.", retryable=False)
 
     async def close(self) -> None:
         await self._session.close()
+
+
+class _Connector(aiohttp.TCPConnector):
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        """Skips a socket on which an answer came unasked: it would pass for ours."""
+        while len((connection := await super().connect(*args, **kwargs)).protocol or ()):
+            connection.close()
+        connection.add_callback(partial(_drop_unsent, connection))
+        return connection
+
+
+def _drop_unsent(connection: Connection) -> None:
+    """Merely closed, a socket would stay open until a server that does not read had it all."""
+    if (transport := connection.transport) and transport.get_write_buffer_size():
+        transport.close()
+        asyncio.get_running_loop().call_later(UNSENT_WAIT, transport.abort)
+
+
+class _Jar(aiohttp.CookieJar):
+    def _build_morsel(self, cookie: Morsel[str]) -> Morsel[str]:
+        """As it came. aiohttp either adds quotes or takes them away."""
+        return cookie
 
 
 class _Body(aiohttp.Payload):
@@ -124,7 +154,10 @@ def _explained(url: URL) -> Iterator[None]:
         yield
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         cause = str(error.__cause__ or "").rstrip(".") or "no reply"
-        raise LinkFailure(f"cannot be reached at {url.host}:{url.port}: {cause}.") from None
+        place = f"{url.host_subcomponent}:{url.port}"
+        if isinstance(error, aiohttp.ClientProxyConnectionError):
+            place = f"its proxy {error.host}:{error.port}"
+        raise LinkFailure(f"cannot be reached at {place}: {cause}.") from None
     except aiohttp.ClientHttpProxyError as error:
         raise LinkFailure(f"cannot be reached: the proxy answered HTTP {error.status}.") from None
     except (ValueError, aiohttp.NonHttpUrlClientError):
@@ -144,15 +177,15 @@ def origin(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, url.host, url.port
 
 
-def within(url: URL, target: URL) -> URL:
-    """`target` with the user and password of `url`, and never any of its own."""
-    return target.with_user(url.user).with_password(url.password)
+def named_by(response: ClientResponse, text: str) -> URL:
+    """An address that a server gave, without any user and password. Raises ValueError."""
+    return response.url.join(address(text)).with_user(None)
 
 
 def redirect_target(response: ClientResponse) -> URL | None:
     if response.status in REDIRECTS:
         with suppress(KeyError, ValueError):
-            return response.url.join(address(response.headers["location"]))
+            return named_by(response, response.headers["location"])
     return None
 
 
@@ -162,15 +195,17 @@ def _stays(url: URL, target: URL) -> bool:
 
 
 def _proxy_for(url: URL) -> URL | None:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
+    """By the rules that a sign-in follows. Those of urllib miss networks and `*.` in NO_PROXY."""
+    proxies = {URLPattern(pattern): proxy for pattern, proxy in get_environment_proxies().items()}
+    matching = [pattern for pattern in proxies if pattern.matches(httpx2.URL(str(url)))]
+    if not (matching and (proxy := proxies[min(matching)])):
         return None
-    found = URL(proxy if "://" in proxy else f"http://{proxy}")
+    found = URL(proxy)
     if found.scheme not in ("http", "https"):
         raise LinkFailure(
             f"cannot be reached through a {found.scheme} proxy. "
             f"Name an HTTP proxy in {url.scheme.upper()}_PROXY, or add {url.host} to NO_PROXY.",
             retryable=False,
         )
-    return found
+    # aiohttp sends it as Latin-1, and proxies expect UTF-8.
+    return found.with_password(found.password and found.password.encode().decode("latin-1"))

@@ -4,6 +4,7 @@ aiohttp has no parser for them. That of httpx2 works on text, and doubles the co
 """
 
 import asyncio
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass, field
 
@@ -29,7 +30,7 @@ class Event:
             self.data += b"\n"
         elif name == b"event":
             self.kind = value or b"message"
-        elif name == b"id":
+        elif name == b"id" and b"\0" not in value:
             self.id = value.decode(errors="replace")
         elif name == b"retry" and value.isdigit() and len(value) < 20:
             self.retry = int(value)
@@ -47,6 +48,8 @@ async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
         *ends, rest = _split(chunk)
         for end in ends:
             line, begun = b"".join([*begun, end]), []
+            if not lines:
+                line = line.removeprefix(BOM_UTF8)
             size = _within_limit(size + len(end))
             if line.startswith(b":"):  # a comment, which keeps an idle stream open for days
                 size -= len(line)

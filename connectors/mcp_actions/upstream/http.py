@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from http.client import responses
 from typing import Any
 
-from aiohttp import ClientResponse
+from aiohttp import ClientPayloadError, ClientResponse, StreamReader
 from mcp.types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest
 from yarl import URL
 
@@ -50,7 +50,16 @@ async def read_body(response: ClientResponse) -> bytes:
 
 
 def events(response: ClientResponse) -> AsyncIterator[Event]:
-    return read_events(response.content.iter_any())
+    return read_events(_chunks(response.content))
+
+
+async def _chunks(stream: StreamReader) -> AsyncIterator[bytes]:
+    try:
+        while chunk := await stream.readany():
+            yield chunk
+    except ClientPayloadError:
+        yield stream._read_nowait(-1)  # what came before the break, which aiohttp would withhold
+        raise
 
 
 def messages_in(event: Event) -> list[JSONRPCMessage]:
@@ -61,7 +70,7 @@ def refusal(response: ClientResponse, body: bytes, *, stale: bool = False) -> Li
     status = response.status
     said = f"answered HTTP {status} {responses.get(status, '')}".rstrip()
     if target := redirect_target(response):
-        location = target.with_user(None).with_query(None).with_fragment(None)  # may hold secrets
+        location = target.with_query(None).with_fragment(None)  # may hold secrets
         said += f", to {location}. That was not followed: if it is the server, make it the `url`"
     elif body and media_type(response) != "text/html":
         excerpt = mask(body[:EXCERPT_BYTES].decode(errors="replace"))

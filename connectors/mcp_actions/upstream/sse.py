@@ -2,11 +2,12 @@
 
 import asyncio
 
+from aiohttp import ClientResponse
 from mcp.shared.message import SessionMessage
 from yarl import URL
 
 from mcp_actions.upstream import http
-from mcp_actions.upstream.client import address, origin, within
+from mcp_actions.upstream.client import named_by, origin
 from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
 from mcp_actions.upstream.link import to_bytes
 
@@ -44,7 +45,7 @@ class SseLink(http.HttpLink):
                     raise http.not_mcp(response)
                 async for event in http.events(response):
                     if event.kind == b"endpoint" and not opened.done():
-                        self._endpoint = within(self._url, _endpoint(response.url, event.data))
+                        self._endpoint = _endpoint(response, event.data)
                         opened.set_result(None)
                     for message in http.messages_in(event):
                         self._deliver(message)
@@ -56,9 +57,9 @@ class SseLink(http.HttpLink):
             self._end()
 
 
-def _endpoint(stream: URL, named: bytearray) -> URL:
-    url = stream.join(address(named.decode().strip()))
-    if origin(url) != origin(stream):
+def _endpoint(stream: ClientResponse, named: bytearray) -> URL:
+    url = named_by(stream, named.decode().strip())
+    if origin(url) != origin(stream.url):
         raise LinkFailure(
             f"wants its messages sent to another origin, {url.origin()}. "
             "That was refused: if it is the server, use that origin in the `url`.",
