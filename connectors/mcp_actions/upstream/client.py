@@ -5,22 +5,21 @@ It is aiohttp, where the SDK has httpx2, because a request then costs a third of
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from http.cookies import Morsel
 from typing import Any
 
 import aiohttp
-import httpx2
 from aiohttp import ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.connector import Connection
-from httpx2._utils import URLPattern, get_environment_proxies
 from yarl import URL
 
 from mcp_actions import limits
 from mcp_actions.credentials.certificates import trusted
 from mcp_actions.registry.server import Server
+from mcp_actions.upstream.addresses import address, proxy_for, redirect_target, stays_within
 from mcp_actions.upstream.exchange import Exchange, LinkFailure
 
 CONNECT_WAIT = 10.0
@@ -31,7 +30,6 @@ UNSENT_WAIT = 30.0  # a server may accept a request first and read it afterwards
 MOST_REDIRECTS = 20
 HEADER_BYTES = 64 * 1024  # a challenge or a cookie can outgrow aiohttp's 8 kB
 
-REDIRECTS = frozenset({301, 302, 303, 307, 308})
 TURNED_AWAY = frozenset(
     {301, 307, 308, *range(400, 409), 410, 411, 413, 414, 415, 421, 425, 426, 428, 429, 431, 451}
 )
@@ -49,7 +47,7 @@ class Client:
                 basic = aiohttp.encode_basic_auth(url.user or "", url.password or "")
                 self._headers["authorization"] = basic
             self.url = url.with_user(None)
-            self._proxy = _proxy_for(self.url)
+            self._proxy = proxy_for(self.url)
         self._middlewares = (auth, _note_refusal) if auth else (_note_refusal,)
         self._certificates = trusted() if self.url.scheme == "https" else None
 
@@ -86,7 +84,7 @@ class Client:
                 )
             target = redirect_target(response)
             keeps_method = method == "GET" or response.status in (307, 308)
-            if not (target and keeps_method and _stays(url, target)):
+            if not (target and keeps_method and stays_within(url, target)):
                 return response
             response.release()
             url = target
@@ -163,49 +161,3 @@ def _explained(url: URL) -> Iterator[None]:
     except (ValueError, aiohttp.NonHttpUrlClientError):
         problem = "has a `url`, a header or a proxy that is not valid."
         raise LinkFailure(problem, retryable=False) from None
-
-
-def address(text: str) -> URL:
-    """Escapes what must be. yarl alone would also undo escapes, which breaks a signed URL."""
-    try:
-        return URL(str(httpx2.URL(text)), encoded=True)
-    except httpx2.InvalidURL as error:
-        raise ValueError from error
-
-
-def origin(url: URL) -> tuple[str, str | None, int | None]:
-    return url.scheme, url.host, url.port
-
-
-def named_by(response: ClientResponse, text: str) -> URL:
-    """An address that a server gave, without any user and password. Raises ValueError."""
-    return response.url.join(address(text)).with_user(None)
-
-
-def redirect_target(response: ClientResponse) -> URL | None:
-    if response.status in REDIRECTS:
-        with suppress(KeyError, ValueError):
-            return named_by(response, response.headers["location"])
-    return None
-
-
-def _stays(url: URL, target: URL) -> bool:
-    upgrade = url.scheme == "http" and url.port == 80 and origin(target) == ("https", url.host, 443)
-    return upgrade or origin(target) == origin(url)
-
-
-def _proxy_for(url: URL) -> URL | None:
-    """By the rules that a sign-in follows. Those of urllib miss networks and `*.` in NO_PROXY."""
-    proxies = {URLPattern(pattern): proxy for pattern, proxy in get_environment_proxies().items()}
-    matching = [pattern for pattern in proxies if pattern.matches(httpx2.URL(str(url)))]
-    if not (matching and (proxy := proxies[min(matching)])):
-        return None
-    found = URL(proxy)
-    if found.scheme not in ("http", "https"):
-        raise LinkFailure(
-            f"cannot be reached through a {found.scheme} proxy. "
-            f"Name an HTTP proxy in {url.scheme.upper()}_PROXY, or add {url.host} to NO_PROXY.",
-            retryable=False,
-        )
-    # aiohttp sends it as Latin-1, and proxies expect UTF-8.
-    return found.with_password(found.password and found.password.encode().decode("latin-1"))

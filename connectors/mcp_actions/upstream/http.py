@@ -16,7 +16,8 @@ from yarl import URL
 from mcp_actions import limits
 from mcp_actions.credentials.masking import mask
 from mcp_actions.errors import ActionError
-from mcp_actions.upstream.client import CONNECT_WAIT, Client, redirect_target
+from mcp_actions.upstream.addresses import redirect_target
+from mcp_actions.upstream.client import CONNECT_WAIT, Client
 from mcp_actions.upstream.events import Event, read_events
 from mcp_actions.upstream.exchange import TOO_LARGE, Exchange, LinkFailure
 from mcp_actions.upstream.link import Link, to_messages

@@ -7,7 +7,7 @@ from mcp.shared.message import SessionMessage
 from yarl import URL
 
 from mcp_actions.upstream import http
-from mcp_actions.upstream.client import named_by, origin
+from mcp_actions.upstream.addresses import named_by, origin
 from mcp_actions.upstream.exchange import CURRENT, Exchange, LinkFailure
 from mcp_actions.upstream.link import to_bytes
 
