@@ -48,7 +48,11 @@ class Reply:
 
     def closed(self):
         connection = self.handler.connection
-        return connection.fileno() < 0 or bool(select.select([connection], [], [], 0)[0])
+        if connection.fileno() < 0:
+            return True
+        poll = select.poll()
+        poll.register(connection, select.POLLIN)
+        return bool(poll.poll(0))
 
     def drop(self):
         with contextlib.suppress(OSError):

@@ -82,11 +82,14 @@ class ScratchWorkspace:
         return self.run(sys.executable, self.script(code), *args, **options)
 
     def close(self):
-        for workspace in self._opened:
+        in_flows = getattr(sys.modules.get("mcp_actions.runtime.workspaces"), "_open", {})
+        for workspace in filter(None, [*self._opened, in_flows.pop(self.root, None)]):
             if "pool" in vars(workspace):
                 loop.run(workspace.pool.close())
             if "call_log" in vars(workspace):
                 workspace.call_log.flush()
+            if "store" in vars(workspace):
+                workspace.store.close()
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 import os
+import resource
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -174,6 +176,20 @@ def test_child_gets_a_minimal_environment_and_its_own(scripted, connect, workspa
     assert wanted.items() <= seen["env"].items()
     assert "CLOUD_PASSWORD" not in seen["env"]
     assert seen["cwd"] == str(workspace.root / "connectors")
+
+
+def test_a_process_with_many_open_files_can_start_a_server(scripted, connect):
+    with ExitStack() as held:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limit[0], 4096), limit[1]))
+        held.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limit)
+        for _ in range(1024):
+            held.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        server = scripted([tool("post", does={"sleep": 0.2})])
+        crm = connect(server)
+        assert [crm.data("post"), crm.data("post"), server.starts()] == [{}, {}, 1]
+        crm.close()
+    assert is_gone(server.received()[0]["pid"])
 
 
 def test_write_to_a_server_that_died_while_idle_runs_once_f11(scripted, connect):

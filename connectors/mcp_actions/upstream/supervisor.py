@@ -38,7 +38,10 @@ class Family:
 
     def wait(self, seconds: float | None, *also: int) -> bool:
         """Sleep until a child ends. Returns whether we were told to stop."""
-        ready = select.select([self._wake_up, *also], [], [], seconds)[0]
+        poll = select.poll()  # `select` takes no descriptor past 1023, which a busy parent gives us
+        for fd in (self._wake_up, *also):
+            poll.register(fd, select.POLLIN)
+        ready = dict(poll.poll(seconds and seconds * 1000))
         signals = os.read(self._wake_up, 4096) if self._wake_up in ready else b""
         return signal.SIGTERM in signals or any(fd in ready for fd in also)
 
