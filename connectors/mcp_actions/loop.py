@@ -39,7 +39,16 @@ def _new_loop() -> asyncio.AbstractEventLoop:
         return asyncio.new_event_loop()
     import uvloop
 
-    return uvloop.new_event_loop()
+    events = uvloop.new_event_loop()
+    events.set_exception_handler(_report)
+    return events
+
+
+def _report(events: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # uvloop prints a traceback when we close a socket just as its TLS handshake ends.
+    closed = str(context.get("exception")).endswith("the handler is closed")
+    if not (closed and context["message"] == "Fatal error on SSL protocol"):
+        events.default_exception_handler(context)
 
 
 class Job(Generic[T]):
