@@ -24,6 +24,8 @@ class Figure:
     """Target for how many times as fast we are."""
     at_most: float | None = None
     """Target for how many times as much we cost."""
+    floor: float | None = None
+    """What the job costs without us, which is shown beside a miss."""
 
     def row(self):
         if self.at_most is not None:
@@ -37,6 +39,8 @@ class Figure:
             met = ratio >= (self.at_least or 0)
         ours, other = (f"{float(f'{n:.3g}'):,g} {self.unit}" for n in (self.ours, self.other))
         verdict = "" if met else ", **missed**"
+        if self.floor and not met:
+            verdict += f"; the floor is {self.other / self.floor:.2f}"
         return f"| {self.name} | {ours} | {self.beside} | {other} | {shown} | {target}{verdict} |"
 
 

@@ -95,21 +95,23 @@ def faster_of(peers, jobs, each):
     return min(zip(trial, peers, strict=True))[1]
 
 
-def compare_calls(setting, ours, peers, without=()):
+def compare_calls(setting, ours, peers, direct, without=()):
+    """`direct` is a client of the upstream itself."""
     for what, (called, arguments, each) in CALLS.items():
         if called in without:
             continue
         params = {"name": called, "arguments": arguments}
         jobs = {
             name: partial(client.request, "tools/call", **params)
-            for name, client in {"ours": ours, **peers}.items()
+            for name, client in {"ours": ours, "direct": direct, **peers}.items()
         }
         peer = faster_of(peers, jobs, each)
         if each > 1:
             medians(jobs["ours"], jobs[peer], rounds=1, each=each)  # long enough for a JIT
-        times = medians(jobs["ours"], jobs[peer], rounds=3 if each == 1 else 7, each=each)
+        racing = jobs["ours"], jobs[peer], jobs["direct"]
+        *times, floor = medians(*racing, rounds=5 if each == 1 else 9, each=each)
         name = f"Gateway on {setting}: {what}"
-        yield Figure(name, *times, peer, at_least=HIGHER_TARGETS.get(name, TARGET))
+        yield Figure(name, *times, peer, at_least=HIGHER_TARGETS.get(name, TARGET), floor=floor)
 
 
 def on_stdio(workspace, server):
@@ -126,7 +128,8 @@ def on_stdio(workspace, server):
 
     with ExitStack() as stack:
         ours, theirs = (on_pipes(stack, workspace, command) for command in commands)
-        yield from compare_calls("stdio", ours, {"FastMCP proxy": theirs})
+        direct = on_pipes(stack, workspace, server.command)
+        yield from compare_calls("stdio", ours, {"FastMCP proxy": theirs}, direct)
 
 
 def over_http_upstream(folder):
@@ -142,7 +145,8 @@ def over_http_upstream(folder):
             "supergateway": supergateway(folder, "--streamableHttp", server.url),
         }
         peers = {name: on_pipes(stack, workspace, command) for name, command in commands.items()}
-        yield from compare_calls("stdio, HTTP upstream", ours, peers)
+        direct = stack.enter_context(closing(HttpClient(server.port, "/mcp", ""))).greet()
+        yield from compare_calls("stdio, HTTP upstream", ours, peers, direct)
 
 
 def with_many_tools(folder):
@@ -201,7 +205,8 @@ def on_http(workspace, server):
 
         clients = [connect(address).greet() for address in addresses]
         # supergateway takes no request over 100 kB.
-        yield from compare_calls("HTTP", clients[0], {"supergateway": clients[1]}, ["upload"])
+        peers, direct = {"supergateway": clients[1]}, on_pipes(stack, workspace, server.command)
+        yield from compare_calls("HTTP", clients[0], peers, direct, without=["upload"])
 
         # In one session, or supergateway would start 64 upstreams where we start one.
         crowds = [[connect(address) for _ in range(64)] for address in addresses]

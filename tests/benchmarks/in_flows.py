@@ -10,7 +10,6 @@ from tests.support.prefect_server import running_prefect
 from tests.support.scripted import ROWS_SCHEMA, ScriptedServer, tool
 from tests.support.workspaces import ScratchWorkspace
 
-IMAGE = {"content": [{"type": "image", "mimeType": "image/png", "data": "iVBO" * 1_000_000}]}
 TEXT = {"text": "string"}
 TABLE = {"rows": {"type": "array", "items": {"type": "object"}}}
 TOOLS = [
@@ -18,7 +17,7 @@ TOOLS = [
     tool("write", TEXT),
     tool("rows", read_only=True, output=ROWS_SCHEMA, does={"rows": 5000}),
     tool("huge", read_only=True, does={"size": 20_000_000}),
-    tool("image", read_only=True, does={"result": IMAGE}),
+    tool("image", read_only=True, does={"image": 4_000_000}),
     tool("upload", TABLE, read_only=True, does={"text": "ok"}),
     tool("nest", {"tree": "object"}, read_only=True),
     tool("slow", TEXT, read_only=True, does={"sleep": 0.02}),
