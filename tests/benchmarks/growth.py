@@ -3,29 +3,37 @@
 import gc
 import time
 import tracemalloc
+from functools import partial
+from operator import truediv
 
-from tests.benchmarks.figures import Figure, show
+from tests.benchmarks.figures import Figure, medians, show
 from tests.benchmarks.in_flows import catalog_on, prefect_folder
 
 
 def growth(app):
     """Time and peak memory per item of a batch, at 100,000 items beside 1,000."""
 
-    def cost(action, count):
-        items = [{"text": str(n)} for n in range(count)]
-        started = time.perf_counter()
-        action.batch(items, concurrency=64)
-        seconds = time.perf_counter() - started
-        tracemalloc.start()
-        action.batch(items, concurrency=64)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return seconds * 1000 / count, peak / 1024 / count
+    from mcp_actions.runtime.workspaces import workspace_at
 
-    figures = []
+    def logged_batch(action, items):
+        action.batch(items, concurrency=64)
+        # A small batch would otherwise end before any of its log is written.
+        workspace_at(action.declaration.root).call_log.flush()
+
+    def peak(job):
+        tracemalloc.start()
+        job()
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size / 1024
+
+    figures, counts = [], (1000, 100_000)
+    items = [[{"text": str(n)} for n in range(count)] for count in counts]
     for kind, action in (("reads", app.small), ("writes", app.write)):
-        cost(action, 100)
-        (few_ms, few_kb), (many_ms, many_kb) = cost(action, 1000), cost(action, 100_000)
+        jobs = [partial(logged_batch, action, each) for each in items]
+        times = medians(jobs[0], rounds=9) + medians(jobs[1], rounds=3)
+        few_ms, many_ms = map(truediv, times, counts)
+        few_kb, many_kb = map(truediv, map(peak, jobs), counts)
         name = f"`batch` of 100,000 {kind}"
         figures += [
             Figure(f"{name}, time per item", many_ms, few_ms, "1,000 items", at_most=1.5),
