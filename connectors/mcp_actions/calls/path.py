@@ -97,14 +97,8 @@ class Calls:
             request = partial(self._request, call, target, method, params, None)
             return await self._insist(call, target, request, safe=True)
 
-    def check(self, call: Call) -> None:
+    async def check(self, call: Call) -> None:
         """Raise what `call` would raise before sending, short of asking for an approval."""
-        if tool := self._admit(call)[1]:
-            Checker.of(tool).check(call.server, call.arguments, **_leniency(call))
-        call.checked = True
-
-    async def acheck(self, call: Call) -> None:
-        """`check`, for the connection loop."""
         if tool := self._admit(call)[1]:
             await Checker.of(tool).acheck(call.server, call.arguments, **_leniency(call))
         call.checked = True

@@ -65,7 +65,7 @@ def learn(
         )
     calls = [Call(name, definition.name, sample, caller, approved) for sample in samples]
     for call in calls:
-        ws.calls.check(call)
+        loop.run(ws.calls.check(call))
     answers = [_answer(ws, call) for call in calls]
 
     wrapped = all(isinstance(answer, dict) and list(answer) == ["result"] for answer in answers)

@@ -93,7 +93,7 @@ class Errand:
         )
 
     async def check(self, request: Request[Any]) -> None:
-        await self._workspace.calls.acheck(self.call_for(request))
+        await self._workspace.calls.check(self.call_for(request))
 
     async def perform(self, request: Request[Any], call: Call) -> Result[Any]:
         answer = await self._answer(call)
