@@ -45,7 +45,7 @@ class SseLink(http.HttpLink):
                     raise http.not_mcp(response)
                 async for event in http.events(response):
                     if event.kind == b"endpoint" and not opened.done():
-                        self._endpoint = _endpoint(response, event.data)
+                        self._endpoint = _within_origin(response, event.data)
                         opened.set_result(None)
                     for message in http.messages_in(event):
                         self._deliver(message)
@@ -57,7 +57,7 @@ class SseLink(http.HttpLink):
             self._end()
 
 
-def _endpoint(stream: ClientResponse, named: bytearray) -> URL:
+def _within_origin(stream: ClientResponse, named: bytearray) -> URL:
     url = named_by(stream, named.decode().strip())
     if origin(url) != origin(stream.url):
         raise LinkFailure(
